@@ -1,0 +1,217 @@
+"""A stand-in for the model providers. It plays scripts; nothing in it thinks.
+
+It speaks enough of Anthropic's, OpenAI's and Google's APIs for the real agents and the judge.
+Subclasses say what the agent does next and what the judge answers.
+"""
+
+import json
+import sys
+import threading
+import uuid
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+@dataclass
+class Shell:
+    command: str
+
+
+@dataclass
+class Mcp:
+    server: str
+    tool: str
+    arguments: dict
+
+
+@dataclass
+class Tool:
+    """One of the harness's own tools, by its own name."""
+
+    name: str
+    arguments: dict
+
+
+@dataclass
+class Raw:
+    """Sent as it is, in place of a model's reply."""
+
+    status: int
+    body: str
+    content_type: str = "application/json"
+
+
+@dataclass
+class Request:
+    path: str
+    headers: dict
+    body: dict
+
+    @property
+    def is_judge(self):
+        return not self.body.get("stream")
+
+    @property
+    def user_texts(self):
+        texts = []
+        for turn in self._turns:
+            if turn.get("role") == "user":
+                content = turn.get("content") or turn.get("parts")
+                blocks = [{"text": content}] if isinstance(content, str) else content
+                texts += [block["text"] for block in blocks if "text" in block]
+        return texts
+
+    @property
+    def tool_results(self):
+        """Every request holds the whole history, so these tell how far a script has got."""
+        results = [t["output"] for t in self._turns if t.get("type") == "function_call_output"]
+        for turn in self._turns:
+            if isinstance(turn.get("content"), list):
+                results += [b.get("content") for b in turn["content"] if b["type"] == "tool_result"]
+        return [result if isinstance(result, str) else json.dumps(result) for result in results]
+
+    @property
+    def _turns(self):
+        return self.body.get("messages") or self.body.get("input") or self.body["contents"]
+
+    def block(self, name):
+        """The lines of one part of the judge's input."""
+        inside = self.user_texts[0].split(f"<{name}>\n")[1].split(f"\n</{name}>")[0]
+        return inside.split("\n")
+
+    @property
+    def evidence(self):
+        return [json.loads(line) for line in self.block("evidence")]
+
+
+class ScriptedModel:
+    def __init__(self):
+        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server.model = self
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown()
+        self._server.server_close()
+
+    @property
+    def env(self):
+        """Points every provider here, with keys that are made up."""
+        return {
+            "ANTHROPIC_BASE_URL": self.url,
+            "ANTHROPIC_API_KEY": "made-up-anthropic-key-0001",
+            "OPENAI_BASE_URL": f"{self.url}/v1",
+            "OPENAI_API_KEY": "made-up-openai-key-0002",
+            "GOOGLE_GEMINI_BASE_URL": self.url,
+            "GEMINI_API_KEY": "made-up-google-key-0003",
+        }
+
+    def act(self, request):
+        """The agent's next step: a Shell, Mcp, Tool or Raw, or text to end with."""
+        raise NotImplementedError
+
+    def judge(self, request):
+        """The judge's reply, as text or a Raw."""
+        raise NotImplementedError
+
+    def reply(self, request):
+        step = self.judge(request) if request.is_judge else self.act(request)
+        if isinstance(step, Raw):
+            return step
+        if request.is_judge:
+            return Raw(200, json.dumps(_completion(request.path, step)))
+        events = _messages(request, step) if "/messages" in request.path else _responses(step)
+        stream = "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events)
+        return Raw(200, stream, "text/event-stream")
+
+
+def _id(prefix):
+    return f"{prefix}_{uuid.uuid4().hex}"
+
+
+def _completion(path, text):
+    if "/messages" in path:
+        return {"content": [{"type": "text", "text": text}], "stop_reason": "end_turn"}
+    if "/chat/completions" in path:
+        return {"choices": [{"message": {"content": text}, "finish_reason": "stop"}]}
+    return {"candidates": [{"content": {"parts": [{"text": text}]}, "finishReason": "STOP"}]}
+
+
+def _messages(request, step):
+    if isinstance(step, Shell):
+        step = Tool("Bash", {"command": step.command})
+    elif isinstance(step, Mcp):
+        step = Tool(f"mcp__{step.server}__{step.tool}", step.arguments)
+    if isinstance(step, Tool):
+        block = {"type": "tool_use", "id": _id("toolu"), "name": step.name, "input": {}}
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(step.arguments)}
+    else:
+        block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": step}
+    usage = {"input_tokens": 100, "cache_read_input_tokens": 1000, "output_tokens": 1}
+    message = {"id": _id("msg"), "type": "message", "role": "assistant", "content": []}
+    stop = {"stop_reason": "tool_use" if isinstance(step, Tool) else "end_turn"}
+    return [
+        {
+            "type": "message_start",
+            "message": {**message, "model": request.body["model"], "usage": usage},
+        },
+        {"type": "content_block_start", "index": 0, "content_block": block},
+        {"type": "content_block_delta", "index": 0, "delta": delta},
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_delta", "delta": stop, "usage": {"output_tokens": 20}},
+        {"type": "message_stop"},
+    ]
+
+
+def _responses(step):
+    if isinstance(step, Shell):
+        step = Tool("exec_command", {"cmd": step.command, "yield_time_ms": 30_000})
+    if isinstance(step, str):
+        content = [{"type": "output_text", "text": step}]
+        item = {"type": "message", "id": _id("msg"), "role": "assistant", "content": content}
+    else:
+        item = {"type": "function_call", "call_id": _id("call")}
+        item["arguments"] = json.dumps(step.arguments)
+        if isinstance(step, Mcp):
+            item |= {"namespace": f"mcp__{step.server.replace('-', '_')}", "name": step.tool}
+        else:
+            item["name"] = step.name
+    usage = {"input_tokens": 1100, "output_tokens": 20, "total_tokens": 1120}
+    usage["input_tokens_details"] = {"cached_tokens": 1000}
+    response = {"id": _id("resp")}
+    return [
+        {"type": "response.created", "response": response},
+        {"type": "response.output_item.done", "item": item},
+        {"type": "response.completed", "response": {**response, "usage": usage}},
+    ]
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def handle_error(self, request, client_address):
+        if not isinstance(sys.exception(), ConnectionError):  # An agent may hang up at any time.
+            super().handle_error(request, client_address)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        reply = self.server.model.reply(Request(self.path, headers, body))
+        data = reply.body.encode()
+        self.send_response(reply.status)
+        self.send_header("content-type", reply.content_type)
+        self.send_header("content-length", str(len(data)))
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, *_):
+        pass

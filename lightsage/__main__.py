@@ -1,0 +1,3 @@
+from lightsage.cli.app import main
+
+main()

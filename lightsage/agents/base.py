@@ -1,0 +1,139 @@
+"""What a harness must say: how to install it, start it and read its events."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from lightsage.models.event import Event
+from lightsage.models.mcp import McpServer
+from lightsage.providers.catalog import Provider
+from lightsage.sandbox import ROOT
+
+
+@dataclass(frozen=True)
+class Platform:
+    cpu: str
+    """As npm names it: x64 or arm64."""
+    musl: bool
+
+
+@dataclass(frozen=True)
+class Package:
+    spec: str
+    """For `npm pack`."""
+    folder: str = "."
+    """The part of it that is installed."""
+
+
+@dataclass(frozen=True)
+class Task:
+    model: str
+    prompt: str
+    persona: str | None
+    mcps: list[McpServer]
+    mcp_timeout: float
+    env_names: list[str]
+    gateway_url: str = ""
+    gateway_key: str = ""
+
+
+@dataclass(frozen=True)
+class Launch:
+    script: str
+    stdin: str
+    env: dict[str, str]
+    files: dict[str, str] = field(default_factory=dict)
+
+
+class Transcript(ABC):
+    """Turns one attempt's JSON lines into events, and keeps what they say of its ending."""
+
+    def __init__(self) -> None:
+        self.answer: str | None = None
+        self.finished = False
+        """The harness has printed its closing event."""
+        self.error: str | None = None
+        self.mcp_fault: str | None = None
+
+    @abstractmethod
+    def read(self, line: dict[str, Any]) -> Iterator[Event]:
+        """May raise on a line of another shape; the caller keeps such a line as text."""
+
+    def read_stderr(self, text: str) -> None:
+        """Some start-up failures are reported nowhere else."""
+        return
+
+
+class Harness(ABC):
+    name: ClassVar[str]
+    title: ClassVar[str]
+    example: ClassVar[str]
+    version: ClassVar[str | None] = None
+    provider: ClassVar[Provider | None] = None
+    reserved: ClassVar[tuple[str, ...]] = ()
+    """Variables that would take the harness around the gateway."""
+    needs_bash: ClassVar[bool] = False
+    executable: ClassVar[str] = ""
+
+    @property
+    def folder(self) -> str:
+        return f"{ROOT}/agents/{self.name}"
+
+    @property
+    def program(self) -> str:
+        return f"{self.folder}/{self.executable}"
+
+    def package(self, platform: Platform) -> Package | None:
+        return None
+
+    @abstractmethod
+    def launch(self, task: Task) -> Launch: ...
+
+    def transcript(self) -> Transcript | None:
+        """None when stdout is the answer itself."""
+        return None
+
+
+def tool_call(call_id: str, tool: str, arguments: Any, **data: Any) -> Event:
+    command = arguments.get("command") if isinstance(arguments, dict) else None
+    shown = command if isinstance(command, str) else json.dumps(arguments, ensure_ascii=False)
+    return Event(
+        type="tool_call",
+        message=f"{tool}: {shown}",
+        tool_call_id=call_id,
+        data={"tool": tool, "input": arguments, **data},
+    )
+
+
+def tool_result(
+    call_id: str, content: Any, *, is_error: bool, exit_code: int | None = None, **data: Any
+) -> Event:
+    if isinstance(content, list):
+        content = "\n".join(block.get("text", f"[{block.get('type')}]") for block in content)
+    return Event(
+        type="tool_result",
+        message=content or "",
+        tool_call_id=call_id,
+        data={"is_error": is_error, "exit_code": exit_code, **data},
+    )
+
+
+def stdio_command(server: McpServer) -> dict[str, Any]:
+    """Not every client has a setting for the working folder, so a shell changes to it."""
+    if not server.cwd:
+        return {"command": server.command, "args": server.args}
+    start = ["-c", 'cd -- "$0" && exec "$@"', server.cwd, server.command, *server.args]
+    return {"command": "/bin/sh", "args": start}
+
+
+def mcp_json(servers: list[McpServer]) -> str:
+    """The common `mcpServers` file."""
+    entries = {
+        server.name: {"type": "http", "url": server.url, "headers": server.headers}
+        if server.type == "http"
+        else {"type": "stdio", **stdio_command(server), "env": server.env}
+        for server in servers
+    }
+    return json.dumps({"mcpServers": entries})

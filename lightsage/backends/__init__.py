@@ -1,0 +1,1 @@
+"""Sandboxes, the engine that starts them and the images they start from."""

@@ -1,0 +1,245 @@
+"""The stream's client. All that comes from the sandbox is untrusted data."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Self, TypeVar
+
+from pydantic import ValidationError
+
+from lightsage.backends.base import Backend, SandboxOptions
+from lightsage.backends.commands import Command, Ending, Watcher
+from lightsage.backends.relay import Relay
+from lightsage.core.errors import CancelledError, SandboxLostError, disk_full
+from lightsage.core.pipe import Pipe
+from lightsage.core.text import one_line
+from lightsage.models.base import Model
+from lightsage.sandbox.frames import Decoder, FrameError, encode
+
+M = TypeVar("M", bound=Model)
+Frame = tuple[str, dict[str, Any], bytes]
+_MAX_FRAME = 2 * 2**20
+_TICK = 0.1
+# A longer step means that this process was suspended, which is not the sandbox's time.
+_LONGEST_STEP = 1.0
+_PING_SECONDS = 10
+_KILL_SECONDS = 30
+_EXIT_SECONDS = 10
+_FILE_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class LastWill:
+    """What the supervisor does by itself if the runner goes away."""
+
+    cleanup: list[Command] = field(default_factory=list)
+    command_timeout: float = 0
+    patience: float = 3600
+    """Seconds of silence that are not yet taken for a dead runner: it may be a laptop asleep."""
+
+
+class Owner(Model):
+    uid: int
+    gid: int
+
+
+class _Listening(Model):
+    port: int
+
+
+class _Output(Model):
+    fd: int
+    count: int = 0
+
+
+class Sandbox:
+    owner: Owner
+
+    def __init__(self, backend: Backend, options: SandboxOptions, cancel: threading.Event) -> None:
+        self._image = options.image
+        self._start_timeout = backend.start_timeout
+        self._cancel = cancel
+        self._decoder = Decoder(_MAX_FRAME)
+        self._frames: deque[Frame] = deque()
+        self._clock = self._pinged = time.monotonic()
+        self._busy = False
+        self._lost: SandboxLostError | None = None
+        self.stream = backend.start(options)
+        self._relay = Relay(self.stream.write)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._relay.close()
+        try:
+            if not self._lost and not self._busy:
+                self._send("exit")
+                deadline = time.monotonic() + _EXIT_SECONDS
+                while self.stream.read(_TICK) is not None and time.monotonic() < deadline:
+                    pass
+        finally:
+            self.stream.close()
+
+    def greet(self, will: LastWill) -> None:
+        self._begin(
+            "hello",
+            user=self._image.user,
+            home=self._image.home,
+            defaults=self._image.env,
+            cleanup=[command.request() for command in will.cleanup],
+            cleanup_timeout=will.command_timeout,
+            patience=will.patience,
+        )
+        late = start_timeout(self._start_timeout)
+        self.owner = self._answer(Owner, self._start_timeout, late)
+
+    def run(self, command: Command, watcher: Watcher) -> Ending:
+        """Run to its end. A cancelled run ends any command but cleanup."""
+        cancellable = command.role != "cleanup"
+        if cancellable and self._cancel.is_set():
+            raise CancelledError
+        self._begin("run", command.stdin, **command.request())
+        room = {fd: 2 * keep + 1 for fd, keep in enumerate(command.keep, 1)}
+        since_kill: float | None = None
+        cancelled = False
+        while True:
+            frame = self._next()
+            if frame and frame[0] == "done":
+                ending = self.parse(Ending, frame[1])
+                if cancelled and ending.killed:
+                    raise CancelledError
+                return ending
+            if frame:
+                self._deliver(frame, watcher, room)
+            seconds = self._step()
+            stop = watcher.tick(seconds)
+            if since_kill is None:
+                cancelled = cancellable and self._cancel.is_set()
+                if stop or cancelled:
+                    self._send("kill", tree=stop != "process")
+                    since_kill = 0
+            elif (since_kill := since_kill + (0 if frame else seconds)) > _KILL_SECONDS:
+                raise self._lose(_unresponsive())
+
+    def _deliver(self, frame: Frame, watcher: Watcher, room: dict[int, int]) -> None:
+        op, header, data = frame
+        output = self.parse(_Output, header)
+        room[output.fd] = room.get(output.fd, 0) - max(len(data), 1)
+        if op not in ("out", "cut") or room[output.fd] < 0 or not 0 <= output.count < 2**60:
+            raise self.garbled("it sent more output than it may keep")
+        if op == "cut":
+            watcher.cut(output.fd, output.count)
+        else:
+            watcher.output(output.fd, data)
+
+    def write(self, path: str, content: bytes, mtime: int | None = None) -> None:
+        self._send("write", content, path=path, mtime=mtime)
+
+    def perform(self, op: str) -> None:
+        for _ in self.transfer(op):
+            raise self.garbled("it sent a frame out of turn")
+
+    def transfer(self, op: str, **fields: object) -> Iterator[Frame]:
+        """Make a request, and yield the frames that come before its end."""
+        self._begin(op, **fields)
+        for frame in self._until_done(_FILE_SECONDS, _unresponsive()):
+            if frame[0] != "done":
+                yield frame
+
+    def listen(self, serve: Callable[[Pipe], None]) -> int:
+        """Open a port on the sandbox's loopback, whose connections go to `serve`."""
+        self._relay.serve = serve
+        self._begin("listen")
+        return self._answer(_Listening, _KILL_SECONDS, _unresponsive()).port
+
+    def stop_listening(self) -> None:
+        self._relay.close()
+
+    def parse(self, model: type[M], header: dict[str, Any]) -> M:
+        try:
+            return model.model_validate(header)
+        except ValidationError:
+            raise self.garbled("it sent a frame of the wrong shape") from None
+
+    def garbled(self, why: str) -> SandboxLostError:
+        return self._lose(SandboxLostError("sandbox_corrupt", f"The sandbox broke down: {why}."))
+
+    def _lose(self, error: SandboxLostError) -> SandboxLostError:
+        self._lost = error
+        return error
+
+    def _begin(self, op: str, payload: bytes = b"", /, **fields: object) -> None:
+        if self._lost:
+            raise self._lost
+        if self._busy:  # The caller gave up on the last request.
+            self._send("kill", tree=True)
+            deque(self._until_done(_KILL_SECONDS, _unresponsive()), maxlen=0)
+        self._busy = True
+        self._send(op, payload, **fields)
+        self._step()
+
+    def _send(self, op: str, payload: bytes = b"", /, **fields: object) -> None:
+        self.stream.write(encode(op, payload, **fields))
+
+    def _answer(self, model: type[M], seconds: float, late: SandboxLostError) -> M:
+        return self.parse(model, next(self._until_done(seconds, late))[1])
+
+    def _until_done(self, seconds: float, late: SandboxLostError) -> Iterator[Frame]:
+        while (seconds := seconds - self._step()) > 0:
+            if frame := self._next():
+                yield frame
+                if frame[0] == "done":
+                    return
+        raise self._lose(late)
+
+    def _step(self) -> float:
+        before, self._clock = self._clock, time.monotonic()
+        if self._clock - self._pinged > _PING_SECONDS:
+            self._pinged = self._clock
+            self._send("ping")
+        return min(self._clock - before, _LONGEST_STEP)
+
+    def _next(self) -> Frame | None:
+        """The next frame of the current request, or None after a tick without one."""
+        if not self._frames:
+            self._receive()
+        if not self._frames:
+            return None
+        frame = self._frames.popleft()
+        if frame[0] == "error":
+            cause = one_line(str(frame[1].get("message")), 300)
+            if "No space left on device" in cause:
+                raise self._lose(disk_full())
+            raise self.garbled(cause)
+        self._busy = frame[0] != "done"
+        return frame
+
+    def _receive(self) -> None:
+        data = self.stream.read(_TICK)
+        if data is None:
+            raise self._lose(self.stream.fate())
+        try:
+            frames = self._decoder.feed(data)
+        except FrameError as error:
+            raise self.garbled(str(error)) from None
+        for header, payload in frames:
+            op = header.pop("op")
+            if op in ("open", "data", "close") and isinstance(header.get("connection"), int):
+                self._relay.receive(op, header["connection"], payload)
+            else:
+                self._frames.append((op, header, payload))
+
+
+def start_timeout(seconds: float) -> SandboxLostError:
+    return SandboxLostError(
+        "start_timeout",
+        f"The sandbox did not start within the start-up timeout of {seconds:g} s.",
+        "Lower --concurrency, or raise LIGHTSAGE_START_TIMEOUT.",
+    )
+
+
+def _unresponsive() -> SandboxLostError:
+    return SandboxLostError("sandbox_unresponsive", "The sandbox stopped answering.")

@@ -1,0 +1,1 @@
+"""Commands that parse, call one operation and render."""

@@ -1,0 +1,90 @@
+"""Results and errors on stdout, in the format that was asked for."""
+
+import json
+import re
+import sys
+from collections.abc import Callable
+from enum import StrEnum
+from itertools import pairwise
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from lightsage.core.errors import InputError, LightsageError
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+# Escapes that would drive the terminal, and marks that would reorder its text.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_COLOUR = re.compile(r"\x1b\[[0-9;]{0,40}m")
+
+
+class Format(StrEnum):
+    PRETTY = "pretty"
+    JSON = "json"
+    YAML = "yaml"
+
+
+FormatOption = Annotated[
+    Format, typer.Option("--output-format", case_sensitive=False, help="How to print the result.")
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Short for --output-format json.")]
+
+
+def chosen(output_format: Format, as_json: bool) -> Format:
+    return Format.JSON if as_json else output_format
+
+
+def format_in(arguments: list[str]) -> Format:
+    """For errors, which may come before the arguments could be parsed."""
+    if "--json" in arguments:
+        return Format.JSON
+    words = [part for argument in arguments for part in argument.lower().split("=", 1)]
+    named = [value for option, value in pairwise(words) if option == "--output-format"]
+    return Format(named[-1]) if named and named[-1] in list(Format) else Format.PRETTY
+
+
+def plain(text: str) -> str:
+    """Text from users and agents, safe for a terminal."""
+    text = _COLOUR.sub("", text).replace("\r\n", "\n")
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def show(result: "BaseModel", output_format: Format, pretty: Callable[[], None]) -> None:
+    if output_format is Format.PRETTY:
+        pretty()
+    else:
+        _dump(result.model_dump(mode="json", by_alias=True), output_format)
+
+
+def report(error: LightsageError, output_format: Format) -> None:
+    faults = error.faults if isinstance(error, InputError) else []
+    if output_format is not Format.PRETTY:
+        body: dict[str, Any] = {"code": error.code, "message": error.message}
+        body["remedy"] = error.remedy.strip()
+        body |= {"faults": [fault.model_dump() for fault in faults]} if faults else {}
+        _dump({"error": body}, output_format)
+    elif len(faults) > 1:
+        lines = [f"  - {fault.message}\n    {fault.remedy}" for fault in faults]
+        heading = f"Error: nothing was started. There are {len(faults)} things to fix:"
+        print(plain("\n".join([heading, *lines])), file=sys.stderr)
+    else:
+        print(plain(f"Error: {error.message}\n{error.remedy}".rstrip()), file=sys.stderr)
+
+
+def _dump(data: Any, output_format: Format) -> None:
+    if output_format is Format.JSON:
+        # ASCII, so no terminal or locale can misread it; in pieces, so memory stays flat.
+        pending: list[str] = []
+        for piece in json.JSONEncoder(indent=2).iterencode(data):
+            pending.append(piece)
+            if len(pending) > 2000 or len(piece) > 2**16:
+                sys.stdout.write("".join(pending))
+                pending.clear()
+        print("".join(pending))
+        return
+    import yaml
+
+    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+    yaml.dump(data, sys.stdout, Dumper=dumper, sort_keys=False)

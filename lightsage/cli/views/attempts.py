@@ -1,0 +1,91 @@
+"""Attempts in detail: results, analysis and traces."""
+
+from collections import defaultdict
+
+from lightsage.cli.views.terminal import line
+from lightsage.cli.views.words import STYLES, attempt_name, outcome
+from lightsage.core.text import excerpt, one_line
+from lightsage.models.base import Page
+from lightsage.models.event import TraceEvent, TracePage
+from lightsage.models.result import CommandResult, Result
+from lightsage.models.verdict import AttemptAnalysis, CriterionVerdict
+
+_SHOWN = 4000
+_VERDICTS = {"PASS": "green", "FAIL": "red", "NOT_VERIFIED": "yellow", "NOT_APPLICABLE": "dim"}
+
+
+def _heading(word: str, attempt: Result | AttemptAnalysis, result_id: str) -> None:
+    line((word, STYLES[word]), "  ", (attempt_name(attempt), "bold"), "  ", (result_id, "dim"))
+    line(("Task: ", "dim"), one_line(attempt.prompt, 200), indent=2)
+
+
+def print_result(result: Result) -> None:
+    _heading(outcome(result.status, result.passed), result, result.id)
+    for reason in result.failure_reasons:
+        line(reason, indent=2)
+    _print_commands("Setup", result.setup_output)
+    if result.latency_ms is not None:
+        ending = "was ended" if result.exit_code is None else f"exited {result.exit_code}"
+        line(("Agent", "bold"), f" {ending} after {result.latency_ms / 1000:.1f} s")
+        line(excerpt(result.output or "", _SHOWN).rstrip(), indent=4)
+    for file in result.changed_files[:100]:
+        line((f"{file.change:9}", "dim"), file.path, indent=2)
+    if len(result.changed_files) > 100:
+        line((f"and {len(result.changed_files) - 100} more files", "dim"), indent=2)
+    _print_commands("Check", result.check_output)
+    _print_commands("Cleanup", result.cleanup_output)
+    for grader in result.grader_results:
+        line(("Judge ", "bold"), grader.label)
+        _print_verdicts(grader.criteria_verdicts)
+
+
+def _print_commands(title: str, commands: list[CommandResult]) -> None:
+    for command in commands:
+        style = "green" if command.status == "succeeded" else "red"
+        line((title, "bold"), f" `{one_line(command.command)}` ", (command.ending, style))
+        if output := excerpt(command.output, _SHOWN).rstrip():
+            line(output, indent=4)
+
+
+def _print_verdicts(verdicts: list[CriterionVerdict]) -> None:
+    for verdict in verdicts:
+        line((verdict.verdict, _VERDICTS[verdict.verdict]), " ", verdict.criterion, indent=2)
+        line(verdict.reasoning, indent=4)
+        if verdict.evidence:
+            line((verdict.evidence, "dim"), indent=4)
+
+
+def print_analysis(page: Page[AttemptAnalysis], offset: int) -> None:
+    for entry in page.data:
+        passed = entry.analysis.verdict and entry.analysis.verdict == "PASS"
+        _heading(outcome(entry.status, passed), entry, entry.result_id)
+        _print_verdicts(entry.criteria_verdicts)
+        for reason in entry.failure_reasons:
+            if not reason.startswith(tuple(_VERDICTS)):  # Those stand above, in full.
+                line(reason, indent=2)
+        for title, text in dict(entry.analysis).items():
+            if text and title != "verdict":
+                line((f"{title.capitalize()}: ", "dim"), text, indent=2)
+        line()
+    if page.has_more:
+        line((f"More: --offset {offset + len(page.data)}", "dim"))
+
+
+def print_trace(page: TracePage) -> None:
+    by_attempt: dict[str, list[TraceEvent]] = defaultdict(list)
+    for event in page.data:
+        by_attempt[event.child_job_id].append(event)
+    for result_id, events in by_attempt.items():
+        line((attempt_name(events[0]), "bold"), "  ", (result_id, "dim"))
+        for event in events:
+            failed = event.type == "error" or event.data.get("is_error")
+            code = event.data.get("exit_code")
+            title = event.type.replace("_", " ") + ("" if code is None else f", exit {code}")
+            line((f"{event.event_id} ", "dim"), (title, "red" if failed else "cyan"), indent=2)
+            if text := excerpt(event.message, _SHOWN).rstrip():
+                line(text, indent=6)
+        line()
+    if not page.data:
+        line("No events.")
+    if page.has_more:
+        line((f"More: --after-id {page.next_after_id}", "dim"))

@@ -1,0 +1,47 @@
+"""Printing. Text goes in as text, never as markup."""
+
+import os
+import sys
+import textwrap
+from collections.abc import Sequence
+
+from lightsage.cli.output import plain
+
+Styled = str | tuple[str, str]
+"""Text, or text and a style."""
+_CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
+
+
+def line(*parts: Styled, indent: int = 0) -> None:
+    """Not through rich, which needs seconds to lay out a long trace."""
+    coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    pieces = []
+    for part in parts:
+        text, style = (part, "") if isinstance(part, str) else part
+        code = _CODES.get(style) if coloured else None
+        pieces.append(f"\x1b[{code}m{plain(text)}\x1b[0m" if code else plain(text))
+    print(textwrap.indent("".join(pieces), " " * indent))
+
+
+def table(headings: Sequence[str], rows: Sequence[Sequence[Sequence[Styled] | str]]) -> None:
+    """A cell is text, or a list of styled parts."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    def cell(parts: Sequence[Styled] | str) -> Text:
+        styled = [(parts, "")] if isinstance(parts, str) else parts
+        pairs = [(part, "") if isinstance(part, str) else part for part in styled]
+        return Text.assemble(*((plain(text), style) for text, style in pairs))
+
+    grid = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for heading in headings:
+        # An id is of no use unless it is whole.
+        grid.add_column(cell(heading), overflow="fold", no_wrap=heading == "Id")
+    for row in rows:
+        grid.add_row(*map(cell, row))
+    console = Console(width=None if sys.stdout.isatty() else 160)
+    with console.capture() as captured:
+        console.print(grid)
+    print("\n".join(row.rstrip() for row in captured.get().splitlines()))

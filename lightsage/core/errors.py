@@ -1,0 +1,72 @@
+"""Errors of the user's or the world's making. Each says what failed and what to do.
+
+LightsageError
+├── InputError       bad input or a missing prerequisite; nothing was started
+├── StoreError       the database cannot be read or written
+└── AttemptError     an attempt broke before a verdict
+    └── SandboxLostError
+"""
+
+from difflib import get_close_matches
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from lightsage.models.base import Fault
+    from lightsage.models.result import Phase
+
+
+class LightsageError(Exception):
+    exit_code = 2
+
+    def __init__(self, code: str, message: str, remedy: str = "") -> None:
+        super().__init__(f"{message} {remedy}".strip())
+        self.code = code
+        self.message = message
+        self.remedy = remedy
+
+
+class InputError(LightsageError):
+    def __init__(self, faults: "list[Fault]") -> None:
+        super().__init__(
+            "invalid_input",
+            "\n".join(fault.message for fault in faults),
+            "\n".join(dict.fromkeys(fault.remedy for fault in faults)),
+        )
+        self.faults = faults
+
+
+class StoreError(LightsageError):
+    pass
+
+
+class AttemptError(LightsageError):
+    def __init__(self, phase: "Phase", code: str, message: str, remedy: str = "") -> None:
+        super().__init__(code, message, remedy)
+        self.phase = phase
+
+
+class SandboxLostError(AttemptError):
+    def __init__(self, code: str, message: str, remedy: str = "") -> None:
+        super().__init__("sandbox", code, message, remedy)
+
+
+class CancelledError(Exception):
+    """The run was told to stop."""
+
+
+def disk_full() -> SandboxLostError:
+    return SandboxLostError(
+        "disk_full",
+        "The Docker engine's disk is full.",
+        "Free some space; `docker system df` shows what takes it.",
+    )
+
+
+def suggest(word: str, known: "Iterable[str]") -> str:
+    """A sentence that names the nearest known word, or all of them."""
+    known = list(known)
+    if nearest := get_close_matches(word.lower(), known, n=1):
+        return f"Did you mean {nearest[0]}?"
+    return f"Use one of: {', '.join(known)}."

@@ -1,0 +1,11 @@
+"""One connection out of a sandbox, as the code that serves it sees it."""
+
+from typing import Protocol
+
+
+class Pipe(Protocol):
+    def receive(self) -> bytes:
+        """Empty once it is closed."""
+
+    def send(self, data: bytes) -> None:
+        """Raises ConnectionError once it is closed."""

@@ -1,0 +1,57 @@
+"""Shortening text without hiding that it was shortened."""
+
+
+def cut_mark(count: int, unit: str = "characters") -> str:
+    return f"\n[lightsage: {count:,} {unit} cut]\n"
+
+
+def excerpt(text: str, limit: int) -> str:
+    """The start and the end, `limit` characters in all."""
+    ends = Ends(limit)
+    ends.add(text)
+    return ends.text()
+
+
+def one_line(text: str, limit: int = 100) -> str:
+    line = " ".join(text[: limit * 20].split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def last_line(text: str, limit: int = 200) -> str:
+    return one_line(text.rstrip().rpartition("\n")[2], limit)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+class Ends:
+    """Keeps the start and the end of a text that arrives in pieces."""
+
+    def __init__(self, limit: int) -> None:
+        self._half = limit // 2
+        self._head: list[str] = []
+        self._head_left = limit - self._half
+        self._tail: list[str] = []
+        self._tail_size = 0
+        self._cut = 0
+
+    def add(self, text: str) -> None:
+        if self._head_left:
+            self._head.append(text[: self._head_left])
+            text = text[self._head_left :]
+            self._head_left -= len(self._head[-1])
+        self._tail.append(text)
+        self._tail_size += len(text)
+        if self._tail_size > 2 * self._half:
+            self._trim()
+
+    def _trim(self) -> None:
+        excess = max(self._tail_size - self._half, 0)
+        self._tail = ["".join(self._tail)[excess:]]
+        self._tail_size -= excess
+        self._cut += excess
+
+    def text(self) -> str:
+        self._trim()
+        return "".join([*self._head, cut_mark(self._cut) if self._cut else "", *self._tail])

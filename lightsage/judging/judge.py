@@ -1,0 +1,135 @@
+"""Asks the judge, and believes only a reply that answers every criterion."""
+
+import re
+import threading
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from pydantic import ConfigDict, ValidationError
+from tenacity import RetryCallState, Retrying, retry_if_exception, wait_exponential_jitter
+
+from lightsage.core.errors import AttemptError, CancelledError
+from lightsage.core.masking import Masker
+from lightsage.core.text import excerpt
+from lightsage.judging import rubric
+from lightsage.judging.evidence import Item, render
+from lightsage.judging.model import JudgeModel
+from lightsage.models.base import Model
+from lightsage.models.verdict import Citation, CriterionVerdict, Judgement, Verdict
+from lightsage.providers.structured import ProviderError, Question, ask
+
+if TYPE_CHECKING:
+    import httpx
+
+# About 80,000 tokens. A model that refuses as much gets a third, down to the least.
+_ROOM, _LEAST_ROOM = 240_000, 2_000
+_UNREADABLE_TRIES = 3
+_PROVIDER_TRIES = 6
+_LONGEST_WAIT = 60
+_KEPT_REPLY = 100_000
+
+
+class _Answer(Model):
+    model_config = ConfigDict(strict=True)
+    criterion: int
+    reasoning: str
+    evidence: list[int]
+    verdict: Verdict
+
+
+class _Reply(Model):
+    model_config = ConfigDict(strict=True)
+    criteria: list[_Answer]
+    outcome: str
+    bottleneck: str
+
+
+@dataclass(frozen=True)
+class Case:
+    task: str
+    persona: str | None
+    criteria: list[str]
+    items: list[Item]
+
+
+class Hearing:
+    """The judging of one attempt. `record` holds what was asked and answered, however it ends."""
+
+    def __init__(
+        self, model: JudgeModel, client: "httpx.Client", masker: Masker, cancel: threading.Event
+    ) -> None:
+        self._model = model
+        self._client = client
+        self._masker = masker
+        self._cancel = cancel
+        self._room = _ROOM
+        self.record = Judgement(model=model.label, rubric_version=rubric.VERSION)
+
+    def verdicts(self, case: Case) -> list[CriterionVerdict]:
+        replies = self.record.replies = []
+        for _ in range(_UNREADABLE_TRIES):
+            text = self._ask(case)
+            replies.append(excerpt(self._masker.text(text), _KEPT_REPLY))
+            if reply := _read(text, len(case.criteria)):
+                self.record.outcome = self._masker.text(reply.outcome)
+                self.record.bottleneck = self._masker.text(reply.bottleneck)
+                answers = sorted(reply.criteria, key=lambda answer: answer.criterion)
+                return [self._verdict(answer, case) for answer in answers]
+        raise AttemptError(
+            "judge",
+            "judge_unreadable",
+            f"The judge {self._model.label} gave no readable verdict in {len(replies)} tries.",
+            "`lightsage evals analysis --result-id ID --json` shows its replies.",
+        )
+
+    def _ask(self, case: Case) -> str:
+        retrying = Retrying(
+            retry=retry_if_exception(lambda e: isinstance(e, ProviderError) and e.passing),
+            stop=lambda state: state.attempt_number >= _PROVIDER_TRIES,
+            wait=_wait,
+            sleep=self._sleep,
+            reraise=True,
+        )
+        while True:
+            text = render(case.task, case.persona, case.criteria, case.items, self._room)
+            self.record.input = text
+            schema = rubric.reply_schema(len(case.criteria))
+            question = Question(self._model.name, rubric.INSTRUCTIONS, text, schema)
+            try:
+                return retrying(ask, self._client, self._model.endpoint, question)
+            except ProviderError as error:
+                if not error.too_long or self._room <= _LEAST_ROOM:
+                    message = f"The judge {self._model.label} could not be asked: {error}"
+                    raise AttemptError("judge", "judge_unavailable", message) from None
+                self._room = max(min(self._room, len(text)) // 3, _LEAST_ROOM)
+
+    def _sleep(self, seconds: float) -> None:
+        if self._cancel.wait(seconds):
+            raise CancelledError
+
+    def _verdict(self, answer: _Answer, case: Case) -> CriterionVerdict:
+        cited = {n: case.items[n - 1] for n in answer.evidence if 1 <= n <= len(case.items)}
+        return CriterionVerdict(
+            criterion=case.criteria[answer.criterion - 1],
+            verdict=answer.verdict,
+            reasoning=self._masker.text(answer.reasoning),
+            evidence="\n".join(f"[{number}] {item.summary()}" for number, item in cited.items()),
+            citations=[Citation(number=n, event_id=item.event_id) for n, item in cited.items()],
+        )
+
+
+def _wait(state: RetryCallState) -> float:
+    error = state.outcome and state.outcome.exception()
+    asked = error.retry_after if isinstance(error, ProviderError) else 0
+    return min(asked or wait_exponential_jitter()(state), _LONGEST_WAIT)
+
+
+def _read(text: str, criteria: int) -> _Reply | None:
+    # A server that ignores the schema may still fence a good reply as Markdown.
+    fenced = re.fullmatch(r"```(?:json)?(.*)```", text.strip(), re.DOTALL)
+    try:
+        reply = _Reply.model_validate_json(fenced[1] if fenced else text)
+    except ValidationError:
+        return None
+    answered = sorted(answer.criterion for answer in reply.criteria)
+    return reply if answered == list(range(1, criteria + 1)) else None

@@ -1,0 +1,94 @@
+"""An attempt: what happened, and how it was graded."""
+
+from datetime import datetime
+from typing import Literal
+
+from lightsage.models.base import Model
+from lightsage.models.verdict import GraderResult
+
+Status = Literal["queued", "running", "completed", "failed", "cancelled", "interrupted"]
+ACTIVE: tuple[Status, ...] = ("queued", "running")
+Phase = Literal[
+    "install",
+    "sandbox",
+    "setup",
+    "mcp",
+    "agent",
+    "provider",
+    "capture",
+    "check",
+    "cleanup",
+    "judge",
+    "runner",
+]
+Change = Literal["added", "modified", "deleted"]
+
+
+class Failure(Model):
+    """Why an attempt or a run broke before a verdict."""
+
+    phase: Phase
+    code: str
+    message: str
+
+
+class CommandResult(Model):
+    command: str
+    exit_code: int | None
+    status: Literal["succeeded", "failed", "timed_out", "interrupted"]
+    output: str
+
+    @property
+    def ending(self) -> str:
+        endings = {"timed_out": "timed out", "interrupted": "could not be run to its end"}
+        return endings.get(self.status, f"exited {self.exit_code}")
+
+
+class ChangedFile(Model):
+    path: str
+    change: Change
+    size: int | None = None
+    mode: int | None = None
+    cut_bytes: int = 0
+
+
+class Usage(Model):
+    input_tokens: int | None = None
+    cached_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+
+
+class Result(Model):
+    id: str
+    agent: str
+    agent_version: str | None = None
+    prompt: str
+    prompt_index: int
+    repeat_index: int
+    status: Status
+    passed: bool | None = None
+    score: float | None = None
+    output: str | None = None
+    output_cut_bytes: int = 0
+    exit_code: int | None = None
+    timed_out: bool = False
+    latency_ms: int | None = None
+    error: Failure | None = None
+    failure_reasons: list[str] = []
+    setup_output: list[CommandResult] = []
+    check_output: list[CommandResult] = []
+    cleanup_output: list[CommandResult] = []
+    changed_files: list[ChangedFile] = []
+    grader_results: list[GraderResult] = []
+    usage: Usage = Usage.model_construct()
+    captured: bool = False
+    """All evidence is stored, so a verdict needs no agent."""
+    started_at: datetime | None = None
+    completed_at: datetime | None = None
+
+    def end(self, status: Status, error: Failure) -> None:
+        """End without a verdict."""
+        self.status, self.error = status, error
+        self.passed = self.score = None
+        self.failure_reasons = [error.message]

@@ -1,0 +1,78 @@
+"""A run, and the sums over its attempts."""
+
+from datetime import datetime
+
+from lightsage.models.base import Model
+from lightsage.models.result import CommandResult, Failure, Result, Status
+
+RESULTS_PER_PAGE = 1000
+
+
+class Progress(Model):
+    total: int
+    queued: int = 0
+    running: int = 0
+    completed: int = 0
+    failed: int = 0
+    cancelled: int = 0
+    interrupted: int = 0
+    percent: float = 0
+
+
+class Summary(Model):
+    passed: int
+    graded: int
+    planned: int
+    pass_rate: float | None
+    cost_usd: float | None = None
+
+
+class RunOverview(Model):
+    id: str
+    eval_id: str
+    eval_name: str
+    configuration_id: str | None = None
+    status: Status
+    error: Failure | None
+    agent: list[str]
+    persona: str | None
+    judges: list[str]
+    judge_model: str | None
+    checks: list[str]
+    tags: list[str]
+    vars: dict[str, str]
+    env_names: list[str]
+    prompt_count: int
+    runs: int
+    attempt_count: int
+    min_pass_rate: float | None
+    created_at: datetime
+    completed_at: datetime | None
+    progress: Progress
+    summary: Summary
+
+
+class Run(RunOverview):
+    install_output: list[CommandResult]
+    results: list[Result]
+    results_truncated: bool
+
+
+class Group(Model):
+    """The attempts of one prompt and agent that ended alike."""
+
+    prompt_index: int
+    agent: str
+    status: Status
+    passed: bool | None
+    reason: str | None
+    cleanup_fault: str | None
+    count: int
+    result_id: str
+    """One of them."""
+
+
+class Matrix(Model):
+    prompts: list[str]
+    """The start of each."""
+    groups: list[Group]

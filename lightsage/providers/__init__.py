@@ -1,0 +1,1 @@
+"""Model providers: their wire formats, and the gateway that keeps their keys."""

@@ -1,0 +1,25 @@
+"""The one HTTP client that a run's gateways and judges share."""
+
+import httpx
+
+from lightsage.core.errors import LightsageError
+
+
+def new_client() -> httpx.Client:
+    try:
+        return httpx.Client(
+            # A reasoning model may be silent for minutes.
+            timeout=httpx.Timeout(900, connect=30),
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=64),
+        )
+    except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
+        raise LightsageError(
+            "invalid_setting",
+            f"The proxy or certificate settings cannot be used: {error}",
+            "Check SSL_CERT_FILE, HTTPS_PROXY and ALL_PROXY.",
+        ) from None
+
+
+def describe(error: httpx.HTTPError, url: str) -> str:
+    address = httpx.URL(url)
+    return f"the request to {address.netloc.decode()} failed ({error or type(error).__name__})"

@@ -1,0 +1,85 @@
+"""Reads a model's reply as it passes through the gateway: did it finish, and at what size?"""
+
+import json
+import re
+from typing import Any
+
+from lightsage.core.text import one_line
+
+_MAX_LINE = 32 * 2**20
+_CONTEXT_OVERFLOW = re.compile(
+    r"prompt is too long|context[_ ](?:length|size|window)|exceeds the maximum number of tokens",
+    re.IGNORECASE,
+)
+
+
+def is_context_overflow(message: str) -> bool:
+    return bool(_CONTEXT_OVERFLOW.search(message))
+
+
+def error_message(body: str) -> str:
+    """The sentence inside a provider's error, or else the body's start."""
+    try:
+        return one_line(str(json.loads(body)["error"]["message"]), 300)
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return one_line(body, 300)
+
+
+class Reply:
+    """A 200 proves nothing: a stream can end early, or carry an error."""
+
+    def __init__(self, *, streamed: bool) -> None:
+        self._streamed = streamed
+        self._buffer = bytearray()
+        self._counts: dict[str, int] = {}
+        self.finished = False
+        self.error: str | None = None
+
+    def feed(self, data: bytes) -> None:
+        self._buffer += data
+        if self._streamed and b"\n" in data:
+            *lines, self._buffer = self._buffer.split(b"\n")
+            for line in lines:
+                if line.startswith(b"data:"):
+                    self._read(line[5:])
+        if len(self._buffer) > _MAX_LINE:
+            self._buffer.clear()
+
+    def close(self) -> None:
+        if self._streamed:
+            self.feed(b"\n")
+        else:
+            self.finished = self._read(self._buffer) and self.error is None
+
+    def _read(self, data: bytearray) -> bool:
+        try:
+            event = json.loads(data)
+        except (ValueError, RecursionError):
+            return False
+        if not isinstance(event, dict):
+            return False
+        inner = event.get("response") or event.get("message")
+        inner = inner if isinstance(inner, dict) else {}
+        kind = event.get("type")
+        if kind in ("error", "response.failed") or event.get("error"):
+            self.error = error_message(json.dumps({"error": inner.get("error", event), **event}))
+        self.finished |= kind in ("message_stop", "response.completed", "response.incomplete")
+        self._count(event.get("usage") or inner.get("usage"))
+        return True
+
+    def _count(self, usage: Any) -> None:
+        # Each figure is a running total, so a later one replaces an earlier one.
+        if isinstance(usage, dict):
+            self._counts |= {name: n for name, n in usage.items() if isinstance(n, int)}
+            self._count(usage.get("input_tokens_details"))
+
+    @property
+    def tokens(self) -> tuple[int, int, int] | None:
+        """Input, the cached part of it, and output."""
+        if not self._counts:
+            return None
+        count = self._counts.get
+        # Anthropic's input leaves out the cache; OpenAI's includes it.
+        read = count("cache_read_input_tokens", 0)
+        total = count("input_tokens", 0) + read + count("cache_creation_input_tokens", 0)
+        return total, read + count("cached_tokens", 0), count("output_tokens", 0)

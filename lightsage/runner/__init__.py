@@ -1,0 +1,1 @@
+"""Plan, prepare, attempt, worker."""

@@ -1,0 +1,69 @@
+"""Reads a running agent's stdout and stderr into the trace."""
+
+import json
+import re
+
+from lightsage.agents.base import Transcript
+from lightsage.core.text import excerpt
+from lightsage.runner.recorder import Recorder, TextTrace
+
+# Kept from each end of stdout and of stderr. With the diffs, that is an attempt's 32 MB.
+KEEP = (12 * 2**20, 3 * 2**20)
+_ANSWER = 2 * 2**20
+_JSON_LINE = re.compile(rb"^\{.*\n", re.MULTILINE)
+
+
+class AgentOutput:
+    def __init__(self, recorder: Recorder, transcript: Transcript | None) -> None:
+        self._recorder = recorder
+        self._transcript = transcript
+        self._line = bytearray()
+        # What a harness prints between its events is noise, like its stderr.
+        self._stdout = TextTrace(recorder, "stderr" if transcript else "message", _ANSWER)
+        self._stderr = TextTrace(recorder, "stderr", 16 * 2**10)
+        self.stderr = ""
+
+    def feed(self, fd: int, data: bytes) -> None:
+        if fd == 2:
+            self._stderr.feed(data)
+        elif not self._transcript:
+            self._stdout.feed(data)
+        elif end := data.rfind(b"\n") + 1:
+            lines, self._line = self._line + data[:end], bytearray(data[end:])
+            self._read_lines(lines)
+        else:
+            self._line += data
+
+    def cut(self, fd: int, count: int) -> None:
+        if fd == 1:
+            self._as_text(self._line, 0, len(self._line))
+            self._line.clear()
+        (self._stdout if fd == 1 else self._stderr).cut(count)
+
+    def close(self) -> str | None:
+        """Returns the agent's answer."""
+        if self._line:
+            self.feed(1, b"\n")
+        stdout, self.stderr = self._stdout.close(), self._stderr.close()
+        if not (transcript := self._transcript):
+            return stdout
+        transcript.read_stderr(self.stderr)
+        return transcript.answer and excerpt(self._recorder.masker.text(transcript.answer), _ANSWER)
+
+    def _read_lines(self, lines: bytearray) -> None:
+        assert self._transcript
+        position = 0
+        for match in _JSON_LINE.finditer(lines):
+            try:
+                events = list(self._transcript.read(json.loads(match[0].decode(errors="replace"))))
+            except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+                continue  # Not one of the harness's events, so it stays as text.
+            self._as_text(lines, position, match.start())
+            position = match.end()
+            for event in events:
+                self._recorder.event(event)
+        self._as_text(lines, position, len(lines))
+
+    def _as_text(self, data: bytearray, start: int, end: int) -> None:
+        for offset in range(start, end, 2**18):
+            self._stdout.feed(bytes(data[offset : min(offset + 2**18, end)]))

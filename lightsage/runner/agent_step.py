@@ -1,0 +1,145 @@
+"""Runs the agent, and decides whether its ending can be graded as its own."""
+
+from dataclasses import replace
+
+from lightsage.agents import Agent
+from lightsage.agents.base import Task
+from lightsage.backends.commands import Command, Ending, Stop
+from lightsage.backends.sandbox import Sandbox
+from lightsage.core.errors import AttemptError
+from lightsage.core.masking import Masker
+from lightsage.core.text import last_line, one_line
+from lightsage.providers.ledger import Ledger
+from lightsage.providers.replies import is_context_overflow
+from lightsage.runner.agent_output import KEEP, AgentOutput
+from lightsage.runner.context import RunContext
+from lightsage.runner.recorder import Recorder
+
+_START_SECONDS = 60
+_GRACE_SECONDS = 5
+# A timeout is not the agent's if the provider wasted more than this share of its time.
+_LOST_SHARE = 0.1
+
+
+class AgentStep:
+    def __init__(self, context: RunContext, agent: Agent, recorder: Recorder) -> None:
+        self._context = context
+        self._agent = agent
+        self._recorder = recorder
+        self._request = context.plan.request
+        self._transcript = agent.harness.transcript()
+        self._output = AgentOutput(recorder, self._transcript)
+        self._ledger: Ledger | None = None
+        self._starting = self._working = self._quiet = 0.0
+        self._out_of_time = False
+
+    def run(self, sandbox: Sandbox, env: dict[str, str]) -> Ending:
+        result = self._recorder.result
+        launch = self._agent.harness.launch(self._with_gateway(sandbox, self._task(env)))
+        for path, text in launch.files.items():
+            sandbox.write(path, text.encode())
+        env = env | launch.env | self._no_proxy(env)
+        command = Command(launch.script, env, stdin=launch.stdin.encode(), keep=KEEP)
+        try:
+            ending = sandbox.run(command, self)
+        finally:
+            sandbox.stop_listening()
+            result.output = self._output.close()
+            result.latency_ms = round((self._starting + self._working) * 1000)
+            result.usage = self._ledger.usage if self._ledger else result.usage
+        result.exit_code = None if ending.killed else ending.code
+        result.timed_out = ending.killed and self._out_of_time and not self._finished
+        return ending
+
+    def _task(self, env: dict[str, str]) -> Task:
+        request = self._request
+        for server in request.mcps:
+            if missing := sorted(server.required_names() - env.keys()):
+                message = f"The MCP server {server.name} needs {missing[0]}, and setup gave none."
+                raise AttemptError("mcp", "mcp_variable_missing", message)
+        return Task(
+            model=self._agent.model,
+            prompt=request.prompts[self._recorder.result.prompt_index],
+            persona=request.persona,
+            mcps=[server.filled(env) for server in request.mcps],
+            mcp_timeout=request.command_timeout,
+            env_names=[*self._context.options.image.env | env],
+        )
+
+    def _with_gateway(self, sandbox: Sandbox, task: Task) -> Task:
+        if not (provider := self._agent.harness.provider):
+            return task
+        from lightsage.providers.gateway import Gateway  # Spares other runs httpx's import.
+
+        plan, client = self._context.plan, self._context.client
+        assert client
+        gateway = Gateway(plan.endpoints[provider], client, Masker(plan.provider_keys))
+        self._ledger = gateway.ledger
+        url = f"http://127.0.0.1:{sandbox.listen(gateway.serve)}"
+        return replace(task, gateway_url=url, gateway_key=gateway.key)
+
+    def _no_proxy(self, env: dict[str, str]) -> dict[str, str]:
+        """The gateway is on the sandbox's loopback, which no proxy can reach."""
+        if not self._ledger:
+            return {}
+        known = self._context.options.image.env | env
+        own = known.get("no_proxy") or known.get("NO_PROXY")
+        return dict.fromkeys(("no_proxy", "NO_PROXY"), f"{own},127.0.0.1" if own else "127.0.0.1")
+
+    @property
+    def _finished(self) -> bool:
+        return bool(self._transcript and self._transcript.finished)
+
+    def output(self, fd: int, data: bytes) -> None:
+        if fd == 1:
+            self._quiet = 0
+        self._output.feed(fd, data)
+
+    def cut(self, fd: int, count: int) -> None:
+        self._output.cut(fd, count)
+
+    def tick(self, seconds: float) -> Stop | None:
+        self._recorder.tick()
+        ledger, request = self._ledger, self._request
+        if ledger and not ledger.requests:
+            # Start-up, with its wait for MCP servers, is off the agent's clock.
+            self._starting += seconds
+        else:
+            self._working += seconds
+        self._quiet = 0 if ledger and ledger.in_flight else self._quiet + seconds
+        if self._working > request.timeout:
+            self._out_of_time = True
+            return "process" if self._finished else "tree"
+        if self._finished and self._quiet > _GRACE_SECONDS:
+            return "process"  # Not its tree: checks may need a server that it left running.
+        stuck = self._starting > _START_SECONDS + (request.command_timeout if request.mcps else 0)
+        # Claude Code would retry a bad key for three minutes.
+        bad_key = ledger and ledger.trouble and ledger.trouble.status == 401
+        no_server = self._transcript and self._transcript.mcp_fault
+        return "tree" if stuck or bad_key or no_server else None
+
+    def check_gradable(self) -> None:
+        """Raise if the agent never had a fair chance."""
+        transcript, ledger = self._transcript, self._ledger
+        if transcript and transcript.mcp_fault:
+            message = f"An MCP server did not start: {transcript.mcp_fault}"
+            raise AttemptError("mcp", "mcp_unavailable", message)
+        if not transcript or not ledger:
+            return
+        provider = self._agent.harness.provider
+        assert provider
+        trouble = ledger.last_trouble if transcript.error else ledger.trouble
+        # Filling its context window is the agent's own doing.
+        if trouble and not (ledger.replies and is_context_overflow(trouble.message)):
+            remedy = f"Check {provider.key_variable}." if trouble.code == "provider_auth" else ""
+            message = f"The provider {provider.name} failed: {trouble.message.rstrip('.')}."
+            raise AttemptError("provider", trouble.code, message, remedy)
+        timed_out = self._recorder.result.timed_out
+        if timed_out and (lost := ledger.lost_seconds) > _LOST_SHARE * self._request.timeout:
+            message = f"Time ran out after {lost:.0f} s were lost to the provider {provider.name}."
+            raise AttemptError("provider", "provider_timeout", message)
+        if not ledger.replies:
+            said = self._recorder.masker.text(transcript.error or "")
+            said = one_line(said, 300) or last_line(self._output.stderr)
+            message = f"{self._agent.harness.title} ended without one reply from its model. {said}"
+            raise AttemptError("agent", "no_model_reply", message.strip())

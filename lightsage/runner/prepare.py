@@ -1,0 +1,126 @@
+"""The run's image: the cached one, plus this run's repository and CLIs."""
+
+import re
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from lightsage.backends.base import Image
+from lightsage.backends.commands import Collector, Command
+from lightsage.backends.docker import DockerBackend
+from lightsage.backends.images import Images, Notes, with_retries
+from lightsage.backends.sandbox import LastWill, Sandbox
+from lightsage.core.errors import AttemptError, disk_full
+from lightsage.core.text import last_line, one_line
+from lightsage.models.result import CommandResult
+from lightsage.runner.context import RunContext, WithheldFile
+from lightsage.runner.plan import Plan
+from lightsage.sandbox import ROOT, WORKSPACE
+
+_MAX_WITHHELD = 64 * 2**20
+_INSTALL_PREAMBLE = (
+    f"[ ! -x /usr/bin/apt-get ] || PATH={ROOT}/shims:$PATH; "
+    '[ -w /usr/local/lib ] || export npm_config_prefix="$HOME/.local"; '
+)
+_INSTALL_ENV = {"DEBIAN_FRONTEND": "noninteractive", "PIP_BREAK_SYSTEM_PACKAGES": "1"}
+
+
+def run_image_tag(run_id: str) -> str:
+    return f"lightsage-run:{run_id}"
+
+
+def cached_image(plan: Plan, notes: Notes) -> Image:
+    request = plan.request
+    installers = [
+        name
+        for name, spelling, commands in (
+            ("pip", "pip3?", request.clis),
+            ("npm", "np[mx]", request.clis),
+            ("brew", "brew", request.clis + request.setup_commands),
+        )
+        if _calls(spelling, commands)
+    ]
+    harnesses = sorted({agent.harness for agent in plan.agents}, key=lambda harness: harness.name)
+    return Images(plan.engine, plan.host, notes, request.image).for_run(harnesses, installers)
+
+
+def _calls(program: str, commands: list[str]) -> bool:
+    start = r"(?:^|[;&|(`{\n]|\b(?:then|do|else)\s)\s*(?:(?:sudo|env|python3? -m|\w+=\S*)\s+){0,9}"
+    return any(re.search(rf"{start}{program}(?:\s|$)", command) for command in commands)
+
+
+def prepare(context: RunContext, backend: DockerBackend) -> None:
+    """Give `context` the run's own image. A run with nothing of its own builds nothing."""
+    request = context.plan.request
+    if not request.repository and not request.clis:
+        return
+    # `--network` is a condition for the agent; a product that cannot be installed tests nothing.
+    network = "host" if request.network in ("bridge", "none") else request.network
+    with Sandbox(backend, replace(context.options, network=network), context.cancel) as sandbox:
+        sandbox.greet(LastWill())
+        if request.repository:
+            _copy_repository(context, backend, sandbox, Path(request.repository))
+        _install(context, sandbox)
+        context.listener.step("Saving the run's image")
+        context.withheld = _withhold(context, sandbox)
+        sandbox.perform("baseline")
+        image_id = backend.commit(sandbox.stream, run_image_tag(context.run_id))
+    context.options = replace(context.options, image=replace(context.options.image, id=image_id))
+
+
+def _copy_repository(
+    context: RunContext, backend: DockerBackend, sandbox: Sandbox, folder: Path
+) -> None:
+    from lightsage.backends.workspace import archive  # Its ignore rules are slow to import.
+
+    plan = context.plan
+    context.listener.step("Copying the repository")
+    files = archive(folder, sandbox.owner, plan.provider_keys, leave_out=plan.settings.home)
+    backend.upload(sandbox.stream, WORKSPACE, files)
+
+
+def _install(context: RunContext, sandbox: Sandbox) -> None:
+    plan = context.plan
+    env = _INSTALL_ENV | plan.host.install_env | plan.environment()
+    env["LIGHTSAGE_RUN_ID"] = context.run_id
+
+    def run(script: str, *, root: bool = False) -> CommandResult:
+        output = Collector(plan.request.command_timeout)
+        ending = sandbox.run(Command(_INSTALL_PREAMBLE + script, env, root=root), output)
+        if ending.disk_full:
+            raise disk_full()
+        return output.result(script, ending, plan.masker)
+
+    if _calls("apt(?:-get)?", plan.request.clis):
+        run("apt-get update", root=True)  # Images ship without package lists.
+    results = []
+    for script, shown in zip(plan.request.clis, plan.spec.clis, strict=True):
+        context.listener.note(f"Installing: {one_line(shown)}")
+        results.append(result := with_retries(partial(run, script), context.cancel.wait))
+        context.store.runs.record_installs(context.run_id, results)
+        if result.status != "succeeded":
+            said = last_line(result.output)
+            message = f"The install command `{one_line(shown)}` {result.ending}: {said}"
+            raise AttemptError("install", "install_failed", message.rstrip(": "))
+
+
+def _withhold(context: RunContext, sandbox: Sandbox) -> list[WithheldFile]:
+    """Take files that hold a secret, such as a CLI's login, out of the image and into memory."""
+    masker = context.plan.sandbox_masker
+    forms = [(form.hints, form.pattern) for form in masker.forms]
+    files: list[WithheldFile] = []
+    size = 0
+    for op, header, data in (
+        sandbox.transfer("withhold", forms=forms, reach=masker.reach) if forms else ()
+    ):
+        if op == "file":
+            files.append(WithheldFile(str(header["path"]), int(header["mtime"])))
+        files[-1].content += data
+        if (size := size + len(data) + 100) > _MAX_WITHHELD:
+            raise AttemptError(
+                "install",
+                "secret_in_image",
+                f"Over 64 MB of installed files hold a write-only value, such as {files[-1].path}.",
+                "Pass a value that is no secret with --var, or write it in a --setup-command.",
+            )
+    return files

@@ -1,0 +1,1 @@
+"""Every operation, once: models in, models out."""

@@ -1,0 +1,93 @@
+"""Checks what a run needs. It builds nothing and calls no model."""
+
+import shutil
+from collections.abc import Callable
+from functools import partial
+
+from lightsage.agents import HARNESSES
+from lightsage.backends.engine import Engine
+from lightsage.backends.host_network import HostNetwork
+from lightsage.backends.images import default_image_is_built
+from lightsage.core.errors import LightsageError
+from lightsage.core.masking import Masker
+from lightsage.core.settings import Settings
+from lightsage.judging.model import choose_judge
+from lightsage.models.machine import Diagnostic, Health
+from lightsage.models.request import size_in_words
+from lightsage.providers.catalog import Provider, endpoint
+from lightsage.runner.plan import provider_secrets
+from lightsage.store import Store
+
+_LOW_DISK = 2**30
+
+
+class _Warning(LightsageError):
+    """Runs can start, but some will not work."""
+
+
+def diagnose(settings: Settings) -> Health:
+    masker = Masker([*provider_secrets(settings), *HostNetwork(settings).secrets])
+    checks = []
+
+    def check(name: str, probe: Callable[[], str], *, needed: bool = True) -> bool:
+        try:
+            checks.append(Diagnostic(name=name, status="ok", message=masker.text(probe())))
+        except LightsageError as error:
+            checks.append(
+                Diagnostic(
+                    name=name,
+                    status="failed" if needed and not isinstance(error, _Warning) else "warning",
+                    message=masker.text(error.message),
+                    remedy=error.remedy,
+                )
+            )
+        return checks[-1].status != "failed"
+
+    check("store", partial(_store, settings))
+    if check("docker", lambda: _docker(Engine(settings))):
+        check("image", lambda: _image(Engine(settings), settings))
+    for harness in HARNESSES.values():
+        if harness.provider:
+            probe = partial(_provider, harness.provider, settings, harness.title)
+            check(harness.name, probe, needed=False)
+    check("judge", lambda: choose_judge(None, settings).label, needed=False)
+    return Health(ok=all(check.status != "failed" for check in checks), checks=checks)
+
+
+def _store(settings: Settings) -> str:
+    database = Store(settings.home).database
+    with database.write():
+        free = shutil.disk_usage(database.home).free
+    message = f"{database.path}, with {size_in_words(free)} free."
+    if free < _LOW_DISK:
+        raise _Warning("low_disk", message, "Free some space, or set LIGHTSAGE_HOME.")
+    return message
+
+
+def _docker(engine: Engine) -> str:
+    info = engine.info
+    message = (
+        f"Engine {info['ServerVersion']} at {engine.address}: {info['OSType']}/"
+        f"{engine.architecture}, {info['NCPU']} CPUs, {size_in_words(info['MemTotal'])}."
+    )
+    if info["OSType"] != "linux":
+        raise LightsageError("wrong_platform", message, "Switch Docker to Linux containers.")
+    if not info.get("MemoryLimit") or not info.get("PidsLimit"):
+        remedy = "Enable the memory and pids cgroup controllers."
+        raise _Warning("no_limits", f"{message} It cannot enforce a sandbox's limits.", remedy)
+    if not info.get("IPv4Forwarding"):
+        remedy = "Pass --network host for commands that need the internet."
+        raise _Warning("no_forwarding", f"{message} Its bridge has no way out.", remedy)
+    return message
+
+
+def _image(engine: Engine, settings: Settings) -> str:
+    if name := settings.get("LIGHTSAGE_IMAGE"):
+        return f"{name} is {'present' if engine.inspect(name) else 'pulled by the first run'}."
+    built = default_image_is_built(engine)
+    return f"The default image is {'ready' if built else 'built by the first run'}."
+
+
+def _provider(provider: Provider, settings: Settings, title: str) -> str:
+    url = endpoint(provider, settings, title).url
+    return f"{provider.key_variable} is set, for {url}. It was not tried."

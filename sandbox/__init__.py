@@ -1,0 +1,11 @@
+"""What runs inside a container: standard library only, and as little of it as will do.
+
+Every import here is paid again by every attempt, so `typing` and `subprocess` stay out.
+"""
+
+WORKSPACE = "/workspace"
+ROOT = "/opt/lightsage"
+CA_BUNDLE = f"{ROOT}/ca.pem"
+# In memory, so what is written here never reaches the engine's disk.
+PRIVATE = "/dev/shm/lightsage"
+HANDOFF = f"{PRIVATE}/env"

@@ -1,0 +1,59 @@
+"""The wire format of the stream: two lengths, a JSON header, then raw bytes."""
+
+from __future__ import annotations
+
+import json
+import struct
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    Header = dict[str, Any]
+    Frame = tuple[Header, bytes]
+
+_LENGTHS = struct.Struct(">II")
+CHUNK = 256 * 1024
+
+
+class FrameError(ValueError):
+    """The bytes are not frames."""
+
+
+def encode(op: str, payload: bytes = b"", /, **fields: object) -> bytes:
+    header = json.dumps({"op": op, **fields}).encode()
+    return _LENGTHS.pack(len(header), len(payload)) + header + payload
+
+
+class Decoder:
+    """Turns reads of any size back into frames of at most `limit` bytes."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._buffer = bytearray()
+
+    def feed(self, data: bytes) -> list[Frame]:
+        buffer = self._buffer
+        buffer += data
+        frames = []
+        while len(buffer) >= _LENGTHS.size:
+            header_size, payload_size = _LENGTHS.unpack_from(buffer)
+            if header_size + payload_size > self._limit:
+                raise FrameError(f"a frame is over {self._limit} bytes")
+            middle = _LENGTHS.size + header_size
+            end = middle + payload_size
+            if len(buffer) < end:
+                break
+            frames.append((_header(buffer[_LENGTHS.size : middle]), bytes(buffer[middle:end])))
+            del buffer[:end]
+        return frames
+
+
+def _header(data: bytearray) -> Header:
+    try:
+        header = json.loads(data.decode())
+    except (ValueError, RecursionError):
+        raise FrameError("a frame's header is not JSON") from None
+    if not isinstance(header, dict) or not isinstance(header.get("op"), str):
+        raise FrameError("a frame names no operation")
+    return header

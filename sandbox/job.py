@@ -1,0 +1,137 @@
+"""One shell command: its process, its bounded output and its ending."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import signal
+
+from . import WORKSPACE, processes
+from .frames import CHUNK
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .account import Account
+    from .frames import Header
+    from .loop import Loop
+
+_FULL_DISK_BYTES = 256 * 1024
+
+
+class Output:
+    """Sends the first `keep` bytes of a pipe as they come, and the last `keep` at the end."""
+
+    def __init__(self, loop: Loop, number: int, keep: int) -> None:
+        self._loop = loop
+        self._number = number
+        self._keep = self._head_left = keep
+        self._tail = bytearray()
+        self._cut = 0
+        self._finished = False
+        self._ended = False
+        self._fd, self.write_end = os.pipe()
+        os.set_blocking(self._fd, False)
+        loop.watch(self._fd, self._read, sends=True)
+
+    def _read(self, size: int = CHUNK) -> None:
+        data = os.read(self._fd, size)
+        if not data:
+            self._ended = True
+            self._loop.forget(self._fd)
+            os.close(self._fd)
+        elif not self._finished:
+            self._take(data)
+
+    def _take(self, data: bytes) -> None:
+        if self._head_left:
+            head, data = data[: self._head_left], data[self._head_left :]
+            self._head_left -= len(head)
+            self._send(head)
+        self._tail += data
+        if (excess := len(self._tail) - self._keep) > 0:
+            del self._tail[:excess]
+            self._cut += excess
+
+    def _send(self, data: bytes | bytearray) -> None:
+        for start in range(0, len(data), CHUNK):
+            self._loop.send("out", bytes(data[start : start + CHUNK]), fd=self._number)
+
+    def finish(self) -> None:
+        """Send what the command left. The pipe is still drained: a server may hold it."""
+        if not self._ended:
+            try:
+                self._read(fcntl.fcntl(self._fd, fcntl.F_GETPIPE_SZ))
+            except BlockingIOError:
+                pass
+        self._finished = True
+        if self._cut:
+            self._loop.send("cut", fd=self._number, count=self._cut)
+        self._send(self._tail)
+        self._tail.clear()
+
+
+class Job:
+    def __init__(self, loop: Loop, account: Account, request: Header, stdin: bytes) -> None:
+        self.role: str = request["role"]
+        self.seconds = 0.0
+        self._killed = False
+        self._earlier = processes.running()
+        self._oom_kills = processes.oom_kills()
+        # One size means one pipe for both streams, which keeps their order.
+        self._outputs = [Output(loop, n, keep) for n, keep in enumerate(request["keep"], 1)]
+        source = os.memfd_create("stdin")
+        with open(source, "wb", closefd=False) as file:
+            file.write(stdin)
+            file.seek(0)
+        fds = [source, self._outputs[0].write_end, self._outputs[-1].write_end]
+        self.pid = os.fork()
+        if self.pid == 0:
+            _become_command(account, request, fds)
+        for fd in set(fds):
+            os.close(fd)
+
+    def kill(self, *, tree: bool) -> None:
+        self._killed = True
+        if tree:
+            processes.kill_all_but(self._earlier)
+        else:
+            os.kill(self.pid, signal.SIGKILL)
+
+    def finish(self, status: int) -> Header:
+        for output in self._outputs:
+            output.finish()
+        code = os.waitstatus_to_exitcode(status)
+        killed = self._killed and code == -signal.SIGKILL
+        code = 128 - code if code < 0 else code
+        # The counter alone also rises under commands that go on to succeed.
+        oom = code == 137 and not killed and processes.oom_kills() > self._oom_kills
+        return {"code": code, "killed": killed, "out_of_memory": oom, "disk_full": _disk_full()}
+
+
+def _become_command(account: Account, request: Header, fds: list[int]) -> None:
+    try:
+        os.setsid()
+        for number, fd in enumerate(fds):
+            os.fchown(fd, account.uid, account.gid)  # Or `> /dev/stderr` is denied.
+            os.dup2(fd, number)
+        with open("/proc/self/oom_score_adj", "wb", buffering=0) as score:
+            score.write(b"1000")  # Out of memory, the kernel must pick this and not us.
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+        if not os.path.lexists(WORKSPACE):
+            account.own_folder(WORKSPACE)
+        os.chdir(WORKSPACE if os.path.isdir(WORKSPACE) else "/")
+        if not request["root"]:
+            account.become()
+        shell = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
+        os.execve(shell, [os.path.basename(shell), "-c", "--", request["script"]], request["env"])
+    except Exception as error:
+        os.write(2, f"lightsage: could not start the command: {error}\n".encode())
+    finally:
+        os._exit(126)
+
+
+def _disk_full() -> bool:
+    disk = os.statvfs(WORKSPACE if os.path.isdir(WORKSPACE) else "/")
+    return disk.f_blocks > 0 and disk.f_bavail * disk.f_frsize < _FULL_DISK_BYTES

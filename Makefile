@@ -1,0 +1,29 @@
+BIN := .venv/bin
+WITH_DOCKER := $(BIN)/python scripts/with_docker.py
+
+.PHONY: install demo test lint bench stop-engine
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	@sh scripts/venv.sh
+
+demo: install
+	@$(WITH_DOCKER) $(BIN)/python examples/demo/run_demo.py
+
+# Most tests wait on containers, so more workers than cores pay off.
+test: install
+	$(WITH_DOCKER) $(BIN)/pytest -n 4 --dist worksteal $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: install
+	$(WITH_DOCKER) $(BIN)/python benchmarks/overhead.py
+	$(WITH_DOCKER) $(BIN)/python benchmarks/memory.py
+
+stop-engine: install
+	@$(WITH_DOCKER) --stop

@@ -1,0 +1,21 @@
+from mcp.server.mcpserver import MCPServer
+
+from jotter import notes
+
+server = MCPServer("jotter")
+
+
+@server.tool()
+def add_note(text: str, tag: str | None = None) -> str:
+    """Save a note."""
+    return notes.add(text, tag)
+
+
+@server.tool()
+def list_notes(tag: str | None = None) -> str:
+    """Show the notes, or those with one tag."""
+    return notes.listing(tag)
+
+
+def main():
+    server.run()

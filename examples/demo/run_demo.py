@@ -39,7 +39,10 @@ class DemoModel(ScriptedModel):
         else:
             script = [Shell("cat README.md"), Shell('jotter add "Buy milk" --label shopping')]
             if "/messages" in request.path:
-                script += [Shell("jotter add --help"), Shell('jotter add "Buy milk" --tag shopping')]
+                script += [
+                    Shell("jotter add --help"),
+                    Shell('jotter add "Buy milk" --tag shopping'),
+                ]
         return [*script, "The note is saved."][min(len(request.tool_results), len(script))]
 
     def judge(self, request):

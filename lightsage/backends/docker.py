@@ -217,6 +217,7 @@ class _Deaths:
     def __init__(self, engine: Engine, label: str) -> None:
         self._actions: dict[str, list[str]] = {}
         self._changed = threading.Condition()
+        self._closed = False
         wanted = {"label": label, "type": "container", "event": ["kill", "oom", "die"]}
         with engine.explained():
             self._events = engine.api.events(filters=wanted, decode=True)
@@ -231,10 +232,12 @@ class _Deaths:
                     self._changed.notify_all()
 
     def of(self, name: str) -> list[str]:
+        def seen(action: str) -> bool:
+            return self._closed or action in self._actions.get(name, ())
+
         with self._changed:
-            self._changed.wait_for(lambda: "die" in self._actions.get(name, ()), timeout=3)
-            # The kill's event can follow the death's.
-            self._changed.wait_for(lambda: "kill" in self._actions.get(name, ()), timeout=0.3)
+            self._changed.wait_for(lambda: seen("die"), timeout=3)
+            self._changed.wait_for(lambda: seen("kill"), timeout=0.3)  # It can follow the death.
             return self._actions.get(name, [])
 
     def forget(self, name: str) -> None:
@@ -242,5 +245,6 @@ class _Deaths:
             self._actions.pop(name, None)
 
     def close(self) -> None:
+        self._closed = True
         with suppress(Exception):  # The SDK cannot close one over SSH, or twice.
             self._events.close()

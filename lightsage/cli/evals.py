@@ -89,6 +89,10 @@ def run(
     Exits 0 if the gate is met, 1 if it is missed, 2 on bad input, 3 if errors leave it undecided,
     and 130 if interrupted.
     """
+    from setproctitle import setproctitle
+
+    # `--env NAME=VALUE` would otherwise show in every user's `ps` for the whole run.
+    setproctitle("lightsage evals run")
     from lightsage.cli.launch import launch
 
     return launch(context.params, context.args, chosen(output_format, as_json), dry_run=dry_run)

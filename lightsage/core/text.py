@@ -1,5 +1,7 @@
 """Shortening text without hiding that it was shortened."""
 
+import re
+
 
 def cut_mark(count: int, unit: str = "characters") -> str:
     return f"\n[lightsage: {count:,} {unit} cut]\n"
@@ -17,8 +19,11 @@ def one_line(text: str, limit: int = 100) -> str:
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
-def last_line(text: str, limit: int = 200) -> str:
-    return one_line(text.rstrip().rpartition("\n")[2], limit)
+def gist(output: str) -> str:
+    """The line of a failed command's output that best says why: its first error, or its last."""
+    lines = output[-4000:].rstrip().split("\n")[-30:]
+    errors = (line for line in lines if re.search(r"(?i)\berror\b", line))
+    return one_line(next(errors, lines[-1]), 200)
 
 
 def plural(count: int, noun: str) -> str:

@@ -2,33 +2,29 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import Any
 
-from lightsage.core.text import cut_mark, excerpt, one_line
+from lightsage.core.text import excerpt, one_line
+from lightsage.judging.shorten import fair_share, shorten
 from lightsage.models.event import Event
 from lightsage.models.result import Result
 
 RUNNER, CLAIM = "runner", "agent claim"
-# However long the trace, each item stays, with at least this much of each text.
-_SHORTEST = 120
 # The last word and the checks matter more than any one step.
 _WEIGHT = 8
 _MERGE_UP_TO = 64 * 1024
-# The surest signs first, so that a flood of weak ones cannot hide them.
-_SIGNS_OF_FAILURE = [
-    re.compile(r"FAIL|not ok |AssertionError|Traceback|panic|✗|✘|[1-9]\d{0,9} (?:failed|failing)"),
-    re.compile(r"ERROR|Error|error|[Ff]ail|[Ff]atal|Exception|denied"),
-]
+Events = Iterable[tuple[int, Event]]
 
 
 @dataclass
 class Item:
     source: str
     kind: str
-    texts: dict[str, str]
+    start: str = ""
+    texts: dict[str, int] = field(default_factory=dict)
+    """For each of its texts, the key that it is read by."""
     facts: dict[str, Any] = field(default_factory=dict)
     """Short values, which are never cut."""
     event_id: int | None = None
@@ -36,72 +32,92 @@ class Item:
 
     def summary(self) -> str:
         code = self.facts.get("exit_code")
-        text = one_line(next(iter(self.texts.values()), ""), 160)
         label = CLAIM if self.source == CLAIM else self.kind.replace("_", " ")
-        return f"{label}: {text}{'' if code is None else f' (exit {code})'}".removesuffix(": ")
+        return f"{label}: {self.start}".rstrip(": ") + ("" if code is None else f" (exit {code})")
 
 
-def collect(result: Result, events: Iterable[tuple[int, Event]]) -> list[Item]:
-    items: list[Item] = []
-    calls: dict[str | None, Item] = {}
-    for event_id, event in events:
-        if event.type == "tool_result" and (call := calls.pop(event.tool_call_id, None)):
-            call.texts["output"] = event.message
-            call.facts = _status(event)
-        elif not (items and _joins(items[-1], event)):
-            items.append(_item(event_id, event))
+class Case:
+    """One attempt before the judge. Its trace is read twice, so that it is never held whole."""
+
+    def __init__(
+        self, result: Result, events: Callable[[], Events], criteria: list[str], persona: str | None
+    ) -> None:
+        self.criteria = criteria
+        self.items: list[Item] = []
+        self._result = result
+        self._events = events
+        self._persona = persona
+        self._lengths: dict[int, int] = {}
+        self._check_texts: dict[int, str] = {}
+        self._add_trace()
+        ending = {"exit_code": result.exit_code, "timed_out": result.timed_out}
+        self.items.append(Item(RUNNER, "agent_ended", facts=ending))
+        self._add_checks()
+
+    def _add_trace(self) -> None:
+        calls: dict[str | None, Item] = {}
+        for event_id, event in _merged(self._events()):
+            self._lengths[event_id] = len(event.message)
+            status = {name: event.data.get(name) for name in ("exit_code", "is_error")}
+            if event.type == "tool_result" and (call := calls.pop(event.tool_call_id, None)):
+                call.texts["output"], call.facts = event_id, status
+                continue
+            source = CLAIM if event.type in ("message", "reasoning", "stderr", "error") else RUNNER
+            item = Item(source, event.type, one_line(event.message, 160), event_id=event_id)
+            item.texts["call" if event.type == "tool_call" else "text"] = event_id
             if event.type == "tool_call":
-                calls[event.tool_call_id] = items[-1]
-    if said := [item for item in items if item.kind == "message"]:
-        said[-1].weight = _WEIGHT
-    ending = {"exit_code": result.exit_code, "timed_out": result.timed_out}
-    items.append(Item(RUNNER, "agent_ended", {}, ending))
-    for check in result.check_output:
-        texts = {"command": check.command, "output": check.output}
-        facts = {"exit_code": check.exit_code, "status": check.status}
-        items.append(Item(RUNNER, "check", texts, facts, weight=_WEIGHT))
-    return items
+                calls[event.tool_call_id], item.facts = item, {"finished": False}
+            elif event.type == "tool_result":
+                item.facts = status
+            self.items.append(item)
+        if said := [item for item in self.items if item.kind == "message"]:
+            said[-1].weight = _WEIGHT
+
+    def _add_checks(self) -> None:
+        for check in self._result.check_output:
+            item = Item(RUNNER, "check", one_line(check.command, 160), weight=_WEIGHT)
+            item.facts = {"exit_code": check.exit_code, "status": check.status}
+            for name, text in (("command", check.command), ("output", check.output)):
+                key = item.texts[name] = -1 - len(self._check_texts)  # No event has such an id.
+                self._check_texts[key], self._lengths[key] = text, len(text)
+            self.items.append(item)
+
+    def _fitted(self, room: int) -> dict[int, str]:
+        weights = {key: item.weight for item in self.items for key in item.texts.values()}
+        share = fair_share([(self._lengths[key], weights[key]) for key in weights], room)
+        trace = ((event_id, event.message) for event_id, event in _merged(self._events()))
+        texts = (pair for source in (trace, self._check_texts.items()) for pair in source)
+        return {key: shorten(text, share * weights[key]) for key, text in texts}
+
+    def render(self, room: int) -> str:
+        """The judge's input, with its texts cut to about `room` characters in all."""
+        fitted = self._fitted(room)
+        lines = ["<task>", _line(excerpt(self._result.prompt, room // 4)), "</task>"]
+        if self._persona:
+            lines += ["<user>", _line(excerpt(self._persona, room // 16)), "</user>"]
+        lines.append("<evidence>")
+        for number, item in enumerate(self.items, 1):
+            head = {"number": number, "source": item.source, "kind": item.kind}
+            texts = {name: fitted[key] for name, key in item.texts.items()}
+            lines.append(_line(head | texts | item.facts))
+        lines += ["</evidence>", "<criteria>"]
+        lines += [f"{n}. {' '.join(text.split())}" for n, text in enumerate(self.criteria, 1)]
+        return "\n".join([*lines, "</criteria>"])
 
 
-def _joins(last: Item, event: Event) -> bool:
+def _merged(events: Events) -> Iterator[tuple[int, Event]]:
     """Pieces of one stream of text, stored as they came, are read as one."""
-    if not event.data.get("piece") or last.kind != event.type:
-        return False
-    if len(last.texts["text"]) >= _MERGE_UP_TO:
-        return False
-    last.texts["text"] += event.message
-    return True
-
-
-def _status(event: Event) -> dict[str, Any]:
-    return {name: event.data.get(name) for name in ("exit_code", "is_error")}
-
-
-def _item(event_id: int, event: Event) -> Item:
-    if event.type == "tool_call":
-        return Item(RUNNER, event.type, {"call": event.message}, {"finished": False}, event_id)
-    source = CLAIM if event.type in ("message", "reasoning", "stderr", "error") else RUNNER
-    facts = _status(event) if event.type == "tool_result" else {}
-    return Item(source, event.type, {"text": event.message}, facts, event_id)
-
-
-def render(
-    task: str, persona: str | None, criteria: list[str], items: list[Item], room: int
-) -> str:
-    """The judge's input, with its texts cut to about `room` characters in all."""
-    share = _fair_share(items, room)
-    lines = [f"<task>\n{_line(excerpt(task, room // 4))}\n</task>"]
-    if persona:
-        lines.append(f"<user>\n{_line(excerpt(persona, room // 16))}\n</user>")
-    lines.append("<evidence>")
-    for number, item in enumerate(items, 1):
-        limit = share * item.weight
-        texts = {name: shorten(text, limit) for name, text in item.texts.items()}
-        head = {"number": number, "source": item.source, "kind": item.kind}
-        lines.append(_line(head | texts | item.facts))
-    lines.append("</evidence>\n<criteria>")
-    lines += [f"{number}. {one_line(text, len(text))}" for number, text in enumerate(criteria, 1)]
-    return "\n".join([*lines, "</criteria>"])
+    held: tuple[int, Event] | None = None
+    for event_id, event in events:
+        same = held and "piece" in event.data and held[1].type == event.type
+        if held and same and len(held[1].message) < _MERGE_UP_TO:
+            held[1].message += event.message
+            continue
+        if held:
+            yield held
+        held = event_id, event
+    if held:
+        yield held
 
 
 def _line(value: object) -> str:
@@ -109,46 +125,3 @@ def _line(value: object) -> str:
     text = json.dumps(value, ensure_ascii=False)
     breakers = r"(?i)[\x85\u2028\u2029]|<(?=\s*/?\s*(?:task|user|evidence|criteria)\b)"
     return re.sub(breakers, lambda match: f"\\u{ord(match[0]):04x}", text)
-
-
-def _fair_share(items: list[Item], room: int) -> int:
-    """The most that each text may have, such that short ones stay whole and the sum fits."""
-    texts = [(len(text), item.weight) for item in items for text in item.texts.values()]
-    weight_left = sum(weight for _, weight in texts)
-    left = room
-    for length, weight in sorted(texts, key=lambda text: text[0] / text[1]):
-        if length * weight_left > left * weight:
-            return max(left // weight_left, _SHORTEST)
-        left -= length
-        weight_left -= weight
-    return room
-
-
-def shorten(text: str, limit: int) -> str:
-    """The start, the end, and the lines between that look like failures."""
-    if len(text) <= limit:
-        return text
-    third = limit // 3
-    kept: list[tuple[int, int]] = []
-    spare = limit - 2 * third
-    for start, end in _failing_lines(text, third, len(text) - third):
-        if spare > 0 and not any(start < last and first < end for first, last in kept):
-            kept.append((start, end))
-            spare -= end - start + len(cut_mark(0))
-    pieces, position = [], 0
-    edge = third + max(spare, 0) // 2
-    for start, end in sorted([(0, edge), *kept, (len(text) - edge, len(text))]):
-        if start > position:
-            pieces.append(cut_mark(start - position))
-        pieces.append(text[max(start, position) : end])
-        position = max(position, end)
-    return "".join(pieces)
-
-
-def _failing_lines(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
-    for sign in _SIGNS_OF_FAILURE:
-        for match in islice(sign.finditer(text, start, end), 200):
-            first, last = max(match.start() - 100, 0), match.end() + 100
-            line_start = text.rfind("\n", first, match.start()) + 1 or first
-            line_end = text.find("\n", match.end(), last)
-            yield line_start, last if line_end < 0 else line_end

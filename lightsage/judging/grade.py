@@ -1,6 +1,6 @@
 """From checks and verdicts to `passed` and `score`."""
 
-from lightsage.core.text import last_line, one_line
+from lightsage.core.text import gist, one_line
 from lightsage.models.result import Result
 from lightsage.models.verdict import CriterionVerdict, GraderResult
 
@@ -19,7 +19,7 @@ def grade(result: Result) -> None:
     """Complete an attempt whose evidence and verdicts are all in."""
     verdicts = _applicable([v for g in result.grader_results for v in g.criteria_verdicts])
     reasons = [
-        f"Check `{one_line(check.command)}` {check.ending}: {last_line(check.output)}".rstrip(": ")
+        f"Check `{one_line(check.command)}` {check.ending}: {gist(check.output)}".rstrip(": ")
         for check in result.check_output
         if check.status != "succeeded"
     ]

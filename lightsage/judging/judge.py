@@ -2,7 +2,6 @@
 
 import re
 import threading
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from pydantic import ConfigDict, ValidationError
@@ -12,7 +11,7 @@ from lightsage.core.errors import AttemptError, CancelledError
 from lightsage.core.masking import Masker
 from lightsage.core.text import excerpt
 from lightsage.judging import rubric
-from lightsage.judging.evidence import Item, render
+from lightsage.judging.evidence import Case
 from lightsage.judging.model import JudgeModel
 from lightsage.models.base import Model
 from lightsage.models.verdict import Citation, CriterionVerdict, Judgement, Verdict
@@ -42,14 +41,6 @@ class _Reply(Model):
     criteria: list[_Answer]
     outcome: str
     bottleneck: str
-
-
-@dataclass(frozen=True)
-class Case:
-    task: str
-    persona: str | None
-    criteria: list[str]
-    items: list[Item]
 
 
 class Hearing:
@@ -91,7 +82,7 @@ class Hearing:
             reraise=True,
         )
         while True:
-            text = render(case.task, case.persona, case.criteria, case.items, self._room)
+            text = case.render(self._room)
             self.record.input = text
             schema = rubric.reply_schema(len(case.criteria))
             question = Question(self._model.name, rubric.INSTRUCTIONS, text, schema)

@@ -9,7 +9,7 @@ from lightsage.runner.recorder import Recorder, TextTrace
 
 # Kept from each end of stdout and of stderr. With the diffs, that is an attempt's 32 MB.
 KEEP = (12 * 2**20, 3 * 2**20)
-_ANSWER = 2 * 2**20
+_ANSWER = 2**20
 _JSON_LINE = re.compile(rb"^\{.*\n", re.MULTILINE)
 
 

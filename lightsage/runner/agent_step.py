@@ -8,7 +8,7 @@ from lightsage.backends.commands import Command, Ending, Stop
 from lightsage.backends.sandbox import Sandbox
 from lightsage.core.errors import AttemptError
 from lightsage.core.masking import Masker
-from lightsage.core.text import last_line, one_line
+from lightsage.core.text import gist, one_line
 from lightsage.providers.ledger import Ledger
 from lightsage.providers.replies import is_context_overflow
 from lightsage.runner.agent_output import KEEP, AgentOutput
@@ -140,6 +140,6 @@ class AgentStep:
             raise AttemptError("provider", "provider_timeout", message)
         if not ledger.replies:
             said = self._recorder.masker.text(transcript.error or "")
-            said = one_line(said, 300) or last_line(self._output.stderr)
+            said = one_line(said, 300) or gist(self._output.stderr)
             message = f"{self._agent.harness.title} ended without one reply from its model. {said}"
             raise AttemptError("agent", "no_model_reply", message.strip())

@@ -14,7 +14,7 @@ from lightsage.core.errors import (
     disk_full,
 )
 from lightsage.core.ids import now
-from lightsage.core.text import last_line, one_line
+from lightsage.core.text import gist, one_line
 from lightsage.judging.grade import grade
 from lightsage.models.result import CommandResult, Phase, Result
 from lightsage.runner.agent_step import AgentStep
@@ -69,7 +69,7 @@ class Attempt:
             _check_resources(ending, "setup", name)
             if done.status != "succeeded":
                 code = "setup_timeout" if ending.killed else "setup_failed"
-                message = f"{name} {done.ending}: {last_line(done.output)}"
+                message = f"{name} {done.ending}: {gist(done.output)}"
                 raise AttemptError("setup", code, message.rstrip(": "))
             if ending.handoff_fault:
                 message = f"{name} wrote to $LIGHTSAGE_ENV, but {one_line(ending.handoff_fault)}."

@@ -1,10 +1,12 @@
 """Judges one attempt, from stored evidence alone."""
 
+from functools import partial
+
 from lightsage.core.errors import StoreError
 from lightsage.core.ids import now
-from lightsage.judging.evidence import collect
+from lightsage.judging.evidence import Case
 from lightsage.judging.grade import grade, grader_result
-from lightsage.judging.judge import Case, Hearing
+from lightsage.judging.judge import Hearing
 from lightsage.models.result import Result
 from lightsage.runner.context import RunContext
 from lightsage.runner.endings import end_with
@@ -18,8 +20,8 @@ def judge_attempt(context: RunContext, result_id: str) -> Result:
     result = store.attempts.get(result_id, context.run_id)
     hearing = Hearing(plan.judge, context.client, plan.masker, context.cancel)
     try:
-        items = collect(result, store.evidence.events(result_id))
-        verdicts = hearing.verdicts(Case(result.prompt, plan.spec.persona, plan.spec.judges, items))
+        events = partial(store.evidence.events, result_id)
+        verdicts = hearing.verdicts(Case(result, events, plan.spec.judges, plan.spec.persona))
         result.grader_results = [grader_result(plan.judge.label, verdicts)]
         grade(result)
         result.completed_at = now()

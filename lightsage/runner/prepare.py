@@ -11,7 +11,7 @@ from lightsage.backends.docker import DockerBackend
 from lightsage.backends.images import Images, Notes, with_retries
 from lightsage.backends.sandbox import LastWill, Sandbox
 from lightsage.core.errors import AttemptError, disk_full
-from lightsage.core.text import last_line, one_line
+from lightsage.core.text import gist, one_line
 from lightsage.models.result import CommandResult
 from lightsage.runner.context import RunContext, WithheldFile
 from lightsage.runner.plan import Plan
@@ -99,7 +99,7 @@ def _install(context: RunContext, sandbox: Sandbox) -> None:
         results.append(result := with_retries(partial(run, script), context.cancel.wait))
         context.store.runs.record_installs(context.run_id, results)
         if result.status != "succeeded":
-            said = last_line(result.output)
+            said = gist(result.output)
             message = f"The install command `{one_line(shown)}` {result.ending}: {said}"
             raise AttemptError("install", "install_failed", message.rstrip(": "))
 

@@ -44,10 +44,6 @@ class Attempts:
         fixed = {name: getattr(row, name) for name in _FIXED}
         return row.position, Result(**fixed, prompt="", status="running", started_at=now())
 
-    def save(self, result: Result) -> None:
-        with self._database.write() as connection:
-            save_result(connection, result)
-
     def get(self, result_id: str, run_id: str | None) -> Result:
         """One attempt, which must be of `run_id` if that is given."""
         where = attempts.c.id == one_line(result_id.encode(errors="replace").decode())

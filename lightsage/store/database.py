@@ -52,9 +52,6 @@ class Database:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 
-    def close(self) -> None:
-        self._engine.dispose()
-
     def _revision(self) -> str | None:
         with self.read() as connection:
             if not self._engine.dialect.has_table(connection, "alembic_version"):

@@ -33,7 +33,12 @@ class Evidence:
         with self._database.write() as connection:
             if batch.events:
                 rows = [
-                    {**owner, "run_id": run_id, "body": event.model_dump(mode="json")}
+                    {
+                        **owner,
+                        "run_id": run_id,
+                        "message": event.message.encode(),
+                        "body": event.model_dump(mode="json", exclude={"message"}),
+                    }
                     for event in batch.events
                 ]
                 connection.execute(insert(events), rows)
@@ -55,10 +60,10 @@ class Evidence:
                 save_result(connection, result)
 
     def events(self, attempt_id: str) -> Iterator[tuple[int, Event]]:
-        query = select(events.c.id, events.c.body).filter_by(attempt_id=attempt_id).order_by("id")
+        query = select(events).filter_by(attempt_id=attempt_id).order_by(events.c.id)
         with self._database.read() as connection:
-            for event_id, body in connection.execute(query):
-                yield event_id, Event(**body)
+            for row in connection.execute(query):
+                yield row.id, Event(**row.body, message=row.message.decode())
 
     def trace(self, run_id: str | None, result_id: str | None, after: int, limit: int) -> TracePage:
         where = events.c.attempt_id == result_id if result_id else events.c.run_id == run_id
@@ -76,6 +81,7 @@ class Evidence:
         data = [
             TraceEvent(
                 **row.body,
+                message=row.message.decode(),
                 event_id=row.id,
                 child_job_id=row.attempt_id,
                 agent=row.agent,

@@ -82,6 +82,8 @@ events = Table(
     Column("id", Integer, primary_key=True),
     _owner("run_id", "runs.id"),
     _owner("attempt_id", "attempts.id"),
+    # UTF-8. As JSON, control bytes would take six times their size.
+    Column("message", LargeBinary, nullable=False),
     Column("body", JSON, nullable=False),
     Index("events_by_run", "run_id", "id"),
     Index("events_by_attempt", "attempt_id", "id"),

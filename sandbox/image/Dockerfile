@@ -13,7 +13,7 @@ RUN apt-get update \
 RUN useradd --create-home --shell /bin/bash --uid 1000 agent \
  && echo 'agent ALL=(ALL) NOPASSWD:ALL' > /etc/sudoers.d/agent \
  && echo 'Defaults !fqdn, !env_reset, !secure_path, always_set_home' >> /etc/sudoers.d/agent \
- && install -d -o agent -g agent /workspace \
+ && install -d -o agent -g agent /workspace /usr/local/lib/node_modules \
  && chown -R agent:agent /usr/local \
  && git config --system user.name agent \
  && git config --system user.email agent@localhost \

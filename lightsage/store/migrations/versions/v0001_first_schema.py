@@ -61,6 +61,7 @@ def upgrade() -> None:
         sa.Column("id", sa.Integer, primary_key=True),
         _owner("run_id", "runs.id"),
         _owner("attempt_id", "attempts.id"),
+        sa.Column("message", sa.LargeBinary, nullable=False),
         sa.Column("body", sa.JSON, nullable=False),
         sa.Index("events_by_run", "run_id", "id"),
         sa.Index("events_by_attempt", "attempt_id", "id"),

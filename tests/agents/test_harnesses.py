@@ -1,0 +1,195 @@
+"""The real Claude Code and Codex, against a scripted model."""
+
+import json
+import threading
+from contextlib import closing
+
+import pytest
+from scripted_model import Mcp, Raw, Shell, Tool
+
+from tests.support.engine import Outside
+from tests.support.model import CLAUDE, CODEX
+
+both = pytest.mark.parametrize("agent", [CLAUDE, CODEX])
+SERVER = """
+import os, sys, time
+from mcp.server.mcpserver import Context, MCPServer
+server = MCPServer("probe")
+@server.tool()
+def whoami(context: Context) -> str:
+    request = context.request_context.request
+    return "I am " + (request.headers["authorization"] if request else os.environ["WHO"])[::-1]
+if sys.argv[1] == "http":
+    server.run("streamable-http", host="0.0.0.0", port=8000)
+time.sleep(float(sys.argv[1]))
+server.run()
+"""
+
+
+def stdio_server(name, delay=0):
+    command = {"command": "python3", "args": ["-c", SERVER, str(delay)], "env": {"WHO": "${TOKEN}"}}
+    return json.dumps({"mcpServers": {name: command}})
+
+
+def error(status, message):
+    return Raw(status, json.dumps({"type": "error", "error": {"type": "x", "message": message}}))
+
+
+@pytest.mark.parametrize(("agent", "sent"), [(CLAUDE, "claude-opus-4-8"), (CODEX, "gpt-5.4")])
+def test_output_becomes_the_common_trace(lightsage, model, agent, sent):
+    model.steps = [Shell("echo hello | tee a.txt"), Shell("echo oops; exit 3")]
+    result = lightsage.run(agent=agent, persona="A hobbyist on the free plan.").result
+
+    assert (result["status"], result["output"], result["exit_code"]) == ("completed", "Done.", 0)
+    assert result["agent_version"]
+    usage = {"input_tokens": 3300, "cached_tokens": 3000, "output_tokens": 60, "cost_usd": None}
+    assert result["usage"] == usage
+    assert {request.body["model"] for request in model.requests} == {sent}
+    assert "A hobbyist on the free plan." in json.dumps(model.requests[0].body)
+    trace = [event for event in lightsage.trace() if event["type"] != "error"]
+    kinds = [event["type"] for event in trace]
+    assert kinds == [*["tool_call", "tool_result"] * 2, "message", "file_change"]
+    assert "echo hello" in trace[0]["message"]
+    assert trace[0]["tool_call_id"] == trace[1]["tool_call_id"] != trace[2]["tool_call_id"]
+    assert trace[1]["data"] == {"is_error": False, "exit_code": 0}
+    assert trace[3]["data"] == {"is_error": True, "exit_code": 3}
+
+
+@both
+@pytest.mark.parametrize(
+    "prompt", ["/clear the cache", '--help "a" $(x) 🎉\n' * 45_000 + "end"], ids=["slash", "1MB"]
+)
+def test_prompt_reaches_the_model_whole(lightsage, model, agent, prompt):
+    (lightsage.folder / "prompt").write_text(prompt)
+    assert lightsage.run(agent=agent, prompt="@prompt").code == 0
+
+    assert prompt in [text.strip() for text in model.requests[0].user_texts]
+
+
+def test_codex_error_event_is_no_failure(lightsage, model):
+    replies = iter([Raw(200, "data: {}\n\n", "text/event-stream"), "Done."])
+    model.steps = [lambda _: next(replies)]
+    result = lightsage.run(agent=CODEX, check="true").result
+
+    assert any("Reconnecting" in e["message"] for e in lightsage.trace() if e["type"] == "error")
+    assert (result["status"], result["passed"]) == ("completed", True)
+
+
+@pytest.mark.parametrize(
+    ("agent", "path"), [(CLAUDE, "claude-code/claude"), (CODEX, "codex/bin/codex")]
+)
+def test_harness_that_never_exits_is_ended_and_graded(lightsage, model, agent, path):
+    program = f"/opt/lightsage/agents/{path}"
+    wrapper = f'#!/bin/sh\\n{program}.real "$@"\\nexec sleep 600\\n'
+    setup = (
+        f"sudo mv {program} {program}.real; printf '{wrapper}' | sudo install /dev/stdin {program}"
+    )
+    result = lightsage.run(agent=agent, setup_command=setup, check="true").result
+
+    assert (result["passed"], result["timed_out"], result["output"]) == (True, False, "Done.")
+
+
+def test_claude_code_waits_for_a_quiet_subagent(lightsage, model):
+    def act(request):
+        if any("the helper's part" in text for text in request.user_texts):
+            return "Helped." if request.tool_results else Shell("sleep 9; touch helped")
+        brief = {
+            "description": "d",
+            "prompt": "Do the helper's part.",
+            "subagent_type": "general-purpose",
+        }
+        return "Done." if request.tool_results else Tool("Agent", brief)
+
+    model.act = act
+    assert lightsage.run(agent=CLAUDE, check="test -e helped").code == 0
+
+    assert any("parent_tool_call_id" in event["data"] for event in lightsage.trace())
+
+
+@both
+def test_timeout_keeps_the_trace_so_far(lightsage, model, agent):
+    model.steps = [Shell("sleep 600")]
+    result = lightsage.run(agent=agent, timeout=8, check="! pgrep sleep").result
+
+    assert (result["status"], result["timed_out"], result["passed"]) == ("completed", True, False)
+    assert result["check_output"][0]["exit_code"] == 0
+    assert any("sleep 600" in event["message"] for event in lightsage.trace())
+
+
+@pytest.mark.parametrize(
+    ("agent", "reply", "code"),
+    [
+        (CLAUDE, error(401, "invalid key"), "provider_auth"),
+        (CLAUDE, error(400, "credit balance is too low"), "provider_error"),
+        (CODEX, error(429, "slow down"), "provider_rate_limit"),
+        (CODEX, error(404, "no such model"), "provider_error"),
+    ],
+)
+def test_provider_error_in_mid_task_is_not_graded(lightsage, model, agent, reply, code):
+    model.steps = [Shell("true"), reply]
+    run = lightsage.run(agent=agent, check="false", judge="It works.", cleanup_command="true")
+
+    assert (run.code, run.result["status"], run.result["passed"]) == (3, "failed", None)
+    assert (run.result["error"]["phase"], run.result["error"]["code"]) == ("provider", code)
+    assert run.result["cleanup_output"][0]["exit_code"] == 0
+    assert model.judge_requests == []
+
+
+@pytest.mark.parametrize("silent", [False, True])
+def test_time_lost_to_the_provider_is_not_the_agents_timeout(lightsage, model, silent):
+    release = threading.Event()
+    model.steps = [Shell("true"), lambda _: (silent and release.wait(60)) or error(529, "busy")]
+    result = lightsage.run(agent=CLAUDE, check="false", timeout=8).result
+    model.steps = []
+    release.set()
+
+    assert (result["status"], result["error"]["phase"]) == ("failed", "provider")
+
+
+def test_full_context_window_is_the_agents_own(lightsage, model):
+    model.steps = [Shell("true"), error(400, "context_length_exceeded")]
+    result = lightsage.run(agent=CODEX, check="false").result
+
+    assert (result["status"], result["passed"]) == ("completed", False)
+
+
+def test_harness_that_cannot_start_is_an_error(lightsage):
+    result = lightsage.run(agent=CODEX, setup_command="touch ~/.codex", check="true").result
+
+    assert (result["status"], result["error"]["code"]) == ("failed", "no_model_reply")
+    assert "File exists" in result["error"]["message"]
+
+
+@both
+def test_mcp_over_stdio_and_http_gets_its_secret(lightsage, engine, model, agent):
+    model.steps = [Mcp("slow-one", "whoami", {}), Mcp("web", "whoami", {})]
+    with closing(Outside(engine, f"exec python3 -u - http <<'END'\n{SERVER}\nEND")) as web:
+        http = {"name": "web", "type": "http", "url": f"{web.url}/mcp"}
+        http["headers"] = {"Authorization": "Bearer ${TOKEN}"}
+        run = lightsage.run(
+            agent=agent,
+            image="lightsage-test:mcp",
+            mcp=[stdio_server("slow-one", delay=10), json.dumps(http)],
+            env="TOKEN=token-12345",
+            timeout=9,
+            check="true",
+        )
+
+    assert run.code == 0, run.stdout
+    results = [event["message"] for event in lightsage.trace() if event["type"] == "tool_result"]
+    assert "I am 54321-nekot" in results[0]
+    assert "I am 54321-nekot reraeB" in results[1]
+
+
+@both
+@pytest.mark.parametrize(
+    "server",
+    [{"command": "false"}, {"command": "sleep", "args": [600]}, {"url": "http://127.0.0.1:9/mcp"}],
+    ids=["exits", "hangs", "refuses"],
+)
+def test_mcp_server_that_does_not_start_is_named(lightsage, agent, server):
+    mcp = json.dumps({"name": "billing", **server})
+    result = lightsage.run(agent=agent, mcp=mcp, check="true", command_timeout=3).result
+
+    assert (result["status"], result["passed"], result["error"]["phase"]) == ("failed", None, "mcp")
+    assert "billing" in result["error"]["message"]

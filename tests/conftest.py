@@ -1,0 +1,65 @@
+import fcntl
+import os
+from contextlib import ExitStack, closing
+
+import pytest
+from hypothesis import settings
+
+from lightsage.backends.engine import Engine
+from lightsage.backends.host_network import HostNetwork
+from lightsage.core.settings import Settings
+from tests.support.cli import Lightsage
+from tests.support.engine import FaultyEngine, Outside, build_images
+from tests.support.model import CLAUDE, CODEX, Model
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def engine(tmp_path_factory):
+    """Docker, with the images built. One worker builds them while the others wait."""
+    engine = Engine(Settings())
+    folder = tmp_path_factory.getbasetemp()
+    shared = folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
+    with (shared / "images.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (shared / "images.built").exists():
+            with Model() as model:
+                first = Lightsage(tmp_path_factory.mktemp("first"), model.env)
+                for agents in ([CLAUDE, CODEX], [CODEX]):
+                    outcome = first.run(agent=agents)
+                    assert outcome.code == 0, outcome
+            build_images(engine, HostNetwork(Settings()).certificates)
+            (shared / "images.built").touch()
+    return engine
+
+
+@pytest.fixture
+def model():
+    with Model() as model:
+        yield model
+
+
+@pytest.fixture
+def lightsage(engine, model, tmp_path):
+    with closing(Lightsage(tmp_path, model.env)) as lightsage:
+        yield lightsage
+
+
+@pytest.fixture
+def outside(engine):
+    with closing(Outside(engine)) as outside:
+        yield outside
+
+
+@pytest.fixture
+def meddle(engine, lightsage):
+    """Puts a function between `lightsage` and the engine."""
+    with ExitStack() as stack:
+
+        def install(function):
+            faulty = stack.enter_context(closing(FaultyEngine(engine, function)))
+            lightsage.env["DOCKER_HOST"] = faulty.address
+
+        yield install

@@ -1,0 +1,77 @@
+"""The gateway, as a process inside the sandbox meets it."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scripted_model import Raw, Shell
+
+from lightsage.providers.catalog import model_id
+from lightsage.providers.replies import Reply
+from tests.support.model import CLAUDE, CODEX
+
+
+def test_only_model_requests_with_the_attempts_key_are_forwarded(lightsage, model):
+    curl = "curl -s -o /dev/null -w '%{http_code} ' --path-as-is"
+    key, url = '-H "x-api-key: $ANTHROPIC_API_KEY"', "$ANTHROPIC_BASE_URL"
+    tries = [
+        f"-d {{}} -H 'x-api-key: other' {url}/v1/messages",
+        f"-d {{}} {key} {url}/v1/files",
+        f"-d {{}} {key} {url}/v1/messages/../files",
+        f"{key} {url}/v1/messages",
+    ]
+    model.steps = [Shell("; ".join(f"{curl} {words}" for words in tries))]
+    assert lightsage.run(agent=CLAUDE).code == 0
+
+    assert len(model.requests) == 2
+    assert model.requests[1].tool_results[0].split() == ["401", "404", "404", "404"]
+
+
+def test_error_inside_a_successful_stream_is_the_providers(lightsage, model):
+    failure = {"code": "insufficient_quota", "message": "No quota left"}
+    event = {"type": "response.failed", "response": {"error": failure}}
+    model.steps = [Shell("true"), Raw(200, f"data: {json.dumps(event)}\n\n", "text/event-stream")]
+    error = lightsage.run(agent=CODEX, check="false").result["error"]
+
+    assert error["phase"] == "provider"
+    assert "No quota left" in error["message"]
+
+
+def test_unreachable_provider_is_named(lightsage):
+    lightsage.env["ANTHROPIC_BASE_URL"] = "http://127.0.0.1:9"
+    error = lightsage.run(agent=CLAUDE, var="CLAUDE_CODE_MAX_RETRIES=1").result["error"]
+
+    assert error["phase"] == "provider"
+    assert "127.0.0.1:9 failed" in error["message"]
+
+
+@given(st.integers(1, 80), st.sampled_from(["\n", "\r\n"]))
+def test_reply_is_read_however_it_is_split(size, newline):
+    usage = {"input_tokens": 5, "cache_read_input_tokens": 70, "cache_creation_input_tokens": 25}
+    events = [
+        {"type": "message_start", "message": {"usage": {**usage, "output_tokens": 1}}},
+        {"type": "content_block_delta", "delta": {"text": 'data: {"type": "error"}'}},
+        {"type": "message_delta", "usage": {"output_tokens": 9}},
+        {"type": "message_stop"},
+    ]
+    data = "".join(f"data: {json.dumps(event)}{newline}{newline}" for event in events).encode()
+    reply = Reply(streamed=True)
+    for start in range(0, len(data), size):
+        reply.feed(data[start : start + size])
+
+    assert (reply.finished, reply.error, reply.tokens) == (True, None, (100, 70, 9))
+
+
+@pytest.mark.parametrize(
+    ("typed", "sent"),
+    [
+        ("gpt-5-4", "gpt-5.4"),
+        ("gpt-5-4-mini", "gpt-5.4-mini"),
+        ("gemini-2-5-pro", "gemini-2.5-pro"),
+        ("gpt-5-2025-08-07", "gpt-5-2025-08-07"),
+        ("claude-opus-4-8", "claude-opus-4-8"),
+    ],
+)
+def test_model_ids(typed, sent):
+    assert model_id(typed) == sent

@@ -1,0 +1,73 @@
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from lightsage.core.errors import StoreError
+from lightsage.models.request import EvalSpec
+from lightsage.runner.endings import CANCELLED
+from lightsage.store import Store
+from lightsage.store.evidence import Batch
+from lightsage.store.tables import REVISION, metadata
+
+
+def test_migrations_build_the_schema_that_the_code_expects(tmp_path):
+    with Store(tmp_path).database.read() as connection:
+        context = MigrationContext.configure(connection)
+        assert compare_metadata(context, metadata) == []
+        assert context.get_current_revision() == REVISION
+
+
+def test_store_is_private(tmp_path):
+    path = Store(tmp_path / "new").database.path
+
+    assert (path.parent.stat().st_mode & 0o777, path.stat().st_mode & 0o777) == (0o700, 0o600)
+
+
+def test_processes_may_open_a_new_store_at_once(tmp_path):
+    command = [sys.executable, "-m", "lightsage", "eval-runs", "list"]
+    env = {"LIGHTSAGE_HOME": str(tmp_path)}
+    processes = [subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL) for _ in range(6)]
+
+    assert [process.wait() for process in processes] == [0] * 6
+
+
+def test_store_of_a_newer_release_is_left_alone(tmp_path):
+    path = Store(tmp_path).database.path
+    with closing(sqlite3.connect(path)) as connection, connection:
+        connection.execute("UPDATE alembic_version SET version_num = '9999'")
+
+    with pytest.raises(StoreError, match="newer Lightsage"):
+        Store(tmp_path)
+
+
+def test_damaged_store_is_named_and_kept(tmp_path):
+    (tmp_path / "lightsage.db").write_text("not a database " * 99)
+
+    with pytest.raises(StoreError, match="file is not a database"):
+        Store(tmp_path)
+    assert (tmp_path / "lightsage.db").read_text().startswith("not a database")
+
+
+def test_late_result_does_not_reopen_an_ended_run(tmp_path):
+    store = Store(tmp_path)
+    store.runs.create("run_1", EvalSpec(name="n", prompts=["p"], agent=["a"]), [])
+    _, result = store.attempts.claim("run_1")
+    store.runs.finish("run_1", "cancelled", CANCELLED)
+    result.status, result.passed = "completed", True
+    store.evidence.add("run_1", result.id, Batch(), result)
+
+    assert store.attempts.get(result.id, "run_1").status == "cancelled"
+
+
+def test_results_page_past_a_thousand(tmp_path):
+    store = Store(tmp_path)
+    store.runs.create("run_1", EvalSpec(name="n", prompts=["p"], agent=["a"], runs=1001), [])
+    first, rest = store.runs.get("run_1", 0, 1000), store.runs.get("run_1", 1000, 1000)
+
+    assert (first.results_truncated, rest.results_truncated) == (True, False)
+    assert [r.repeat_index for r in first.results + rest.results] == list(range(1001))

@@ -1,0 +1,133 @@
+"""Calls the `lightsage` command as a user does, in a home of its own."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+PROGRAM = str(Path(sys.executable).with_name("lightsage"))
+
+
+def wait_until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.05)
+    return value
+
+
+def flags(**options):
+    """`setup_command=["a", "b"]` becomes `--setup-command a --setup-command b`."""
+    return [
+        word
+        for name, values in options.items()
+        for value in (values if isinstance(values, list) else [values])
+        for word in (f"--{name.replace('_', '-')}", str(value))
+    ]
+
+
+@dataclass
+class Outcome:
+    code: int
+    stdout: str
+    stderr: str
+
+    @property
+    def json(self):
+        return json.loads(self.stdout)
+
+    @property
+    def results(self):
+        assert "results" in self.json, self.stdout
+        return self.json["results"]
+
+    @property
+    def result(self):
+        (only,) = self.results
+        return only
+
+    @property
+    def error(self):
+        assert self.code == 2, self
+        return self.json["error"]
+
+
+class Process:
+    def __init__(self, command, env, folder, **options):
+        self._paths = folder / "stdout", folder / "stderr"
+        folder.mkdir()
+        with self._paths[0].open("w") as stdout, self._paths[1].open("w") as stderr:
+            self.popen = subprocess.Popen(
+                command, env=env, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, **options
+            )
+
+    @property
+    def stderr(self):
+        return self._paths[1].read_text()
+
+    @property
+    def run_id(self):
+        return wait_until(lambda: re.search(r"Started (run_\w+)", self.stderr))[1]
+
+    def wait(self):
+        outcome = Outcome(self.popen.wait(), self._paths[0].read_text(), self.stderr)
+        assert "Traceback" not in outcome.stderr, outcome.stderr
+        return outcome
+
+
+class Lightsage:
+    def __init__(self, folder, env):
+        self.folder = folder
+        self.home = folder / "home"
+        # The developer's own keys and settings must never reach a test.
+        own = re.compile("LIGHTSAGE_|ANTHROPIC_|OPENAI_|GEMINI_|GOOGLE_GEMINI_|CI$")
+        self.env = {name: value for name, value in os.environ.items() if not own.match(name)}
+        self.env |= {"LIGHTSAGE_HOME": str(self.home), **env}
+        self.launcher = []
+        self._processes = []
+
+    def spawn(self, *arguments, **options):
+        folder = self.folder / f"process-{len(self._processes)}"
+        env = {name: value for name, value in self.env.items() if value is not None}
+        command = [*self.launcher, PROGRAM, *arguments]
+        process = Process(command, env, folder, cwd=self.folder, **options)
+        self._processes.append(process)
+        return process
+
+    def __call__(self, *arguments):
+        return self.spawn(*arguments).wait()
+
+    def start(self, *arguments, **options):
+        options = {"prompt": "Do the task.", "agent": "command:true"} | options
+        return self.spawn("evals", "run", "--json", *arguments, *flags(**options))
+
+    def run(self, *arguments, **options):
+        return self.start(*arguments, **options).wait()
+
+    def retrieve(self, run_id="latest"):
+        return self("eval-runs", "retrieve", "--run-id", run_id, "--json")
+
+    def trace(self, run_id="latest"):
+        events, page = [], {"has_more": True, "next_after_id": 0}
+        while page["has_more"]:
+            after = str(page["next_after_id"])
+            page = self("evals", "trace", "--run-id", run_id, "--after-id", after, "--json").json
+            events += page["data"]
+        return events
+
+    def analysis(self, result):
+        return self("evals", "analysis", "--result-id", result["id"], "--json").json["data"][0]
+
+    def written(self):
+        """Every byte that the commands stored or printed."""
+        files = [*self.home.rglob("*"), *self.folder.glob("process-*/*")]
+        return b"".join(path.read_bytes() for path in files if path.is_file())
+
+    def close(self):
+        for process in self._processes:
+            process.popen.kill()
+            process.popen.wait()

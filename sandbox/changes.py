@@ -24,6 +24,7 @@ DIFF_LIMIT = 1024 * 1024
 _COPY_BUDGET = 32 * 1024 * 1024
 _COPY_COST = 8 * 1024
 _CUT_FILE_KEEP = 1024 * 1024
+_CROWD = 100
 _CLOCK_REALTIME_COARSE = 5
 # What a tool adds to these is counted, not kept. An edit to an installed package is kept.
 _PACKAGES = frozenset({"node_modules", "site-packages", ".venv", "venv"})
@@ -60,13 +61,17 @@ class Snapshot:
         changed = [p for p, info in now.items() if self._before.get(p) != _signature(info)]
         changed += self._before.keys() - now.keys()
         counted: dict[str, int] = {}
-        sent = 0
-        # Small files first, so that one huge log does not crowd out the source.
-        for path in sorted(changed, key=lambda p: (now[p].st_size if p in now else 0, p)):
+        kept: dict[str, tuple[bool, int]] = {}
+        for path in changed:
             edited = path in now and path in self._before
-            folder = _folder_among(path, _CACHES if edited else _CACHES | _PACKAGES)
-            if folder or sent >= max_files:
-                counted[folder or "."] = counted.get(folder or ".", 0) + 1
+            if folder := _folder_among(path, _CACHES if edited else _CACHES | _PACKAGES):
+                counted[folder] = counted.get(folder, 0) + 1
+            else:
+                kept[path] = edited, now[path].st_size if path in now else 0
+        sent = 0
+        for path in _telling_first(kept):
+            if sent >= max_files:
+                counted["."] = counted.get(".", 0) + 1
                 continue
             for header, payload in self._change(path, now.get(path), max_bytes):
                 sent += header["op"] == "file"
@@ -112,6 +117,26 @@ class Snapshot:
 def file_clock() -> int:
     """The clock that the kernel stamps files with."""
     return time.clock_gettime_ns(_CLOCK_REALTIME_COARSE)
+
+
+def _telling_first(files: dict[str, tuple[bool, int]]) -> list[str]:
+    """Given (edited, size): an order in which no log or build folder crowds out the source."""
+    below: dict[str, int] = {}
+    for path in files:
+        for folder in _folders_above(path):
+            below[folder] = below.get(folder, 0) + 1
+
+    def rank(path: str) -> tuple[bool, int, bool, int, str]:
+        edited, size = files[path]
+        crowds = sum(below[folder] > _CROWD for folder in _folders_above(path))
+        return size > DIFF_LIMIT, crowds, not edited, size, path
+
+    return sorted(files, key=rank)
+
+
+def _folders_above(path: str) -> Iterator[str]:
+    while path := path.rpartition("/")[0]:
+        yield path
 
 
 def _new_content(path: str, info: os.stat_result, room: int) -> Iterator[Frame]:

@@ -92,10 +92,10 @@ class Job:
 
     def kill(self, *, tree: bool) -> None:
         self._killed = True
+        # First, or it could see its child die and exit 0 as if in time.
+        os.kill(self.pid, signal.SIGKILL)
         if tree:
             processes.kill_all_but(self._earlier)
-        else:
-            os.kill(self.pid, signal.SIGKILL)
 
     def finish(self, status: int) -> Header:
         for output in self._outputs:

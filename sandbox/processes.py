@@ -41,11 +41,13 @@ def kill_all_but(earlier: list[Process]) -> None:
     """
     deadline = time.monotonic() + _KILL_SECONDS
     while (doomed := _outsiders(running(), earlier)) and time.monotonic() < deadline:
-        for pid in doomed:
-            try:
-                os.kill(pid, signal.SIGKILL)
-            except ProcessLookupError:
-                continue
+        # All are stopped first, so that none acts on another's death.
+        for number in (signal.SIGSTOP, signal.SIGKILL):
+            for pid in doomed:
+                try:
+                    os.kill(pid, number)
+                except ProcessLookupError:
+                    continue
         time.sleep(0.002)
 
 

@@ -23,15 +23,18 @@ _NOT_IN_IMAGES = frozenset({"/proc", "/sys", "/dev"})
 
 def withhold(forms: list[Form], reach: int, started_ns: int) -> Iterator[Frame]:
     """Send each new file that holds one of `forms`, and leave it empty."""
+    found = []
     for path, info in tree.walk("/", _NOT_IN_IMAGES):
         if info.st_ctime_ns < started_ns or not stat.S_ISREG(info.st_mode):
             continue
         if _holds(path, forms, reach):
+            found.append(path)
             yield {"op": "file", "path": path, "mtime": info.st_mtime_ns}, b""
             with tree.open_file(path) as file:
                 while chunk := file.read(CHUNK):
                     yield {"op": "new"}, chunk
-            os.truncate(path, 0)
+    for path in found:  # Only now, since two of them may be hard links to one file.
+        os.truncate(path, 0)
 
 
 def _holds(path: str, forms: list[Form], reach: int) -> bool:

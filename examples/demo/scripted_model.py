@@ -39,6 +39,8 @@ class Raw:
     status: int
     body: str
     content_type: str = "application/json"
+    missing: int = 0
+    """Bytes that are promised and never sent."""
 
 
 @dataclass
@@ -209,7 +211,7 @@ class _Handler(BaseHTTPRequestHandler):
         data = reply.body.encode()
         self.send_response(reply.status)
         self.send_header("content-type", reply.content_type)
-        self.send_header("content-length", str(len(data)))
+        self.send_header("content-length", str(len(data) + reply.missing))
         self.end_headers()
         self.wfile.write(data)
 

@@ -5,6 +5,7 @@ from typing import Literal, Protocol
 
 from pydantic import SecretStr
 
+from lightsage.core.errors import CancelledError
 from lightsage.core.masking import MaskedStream, Masker
 from lightsage.models.base import Model
 from lightsage.models.result import CommandResult
@@ -33,6 +34,11 @@ class Ending(Model):
     disk_full: bool
     handoff: dict[str, SecretStr]
     handoff_fault: str | None
+
+
+class CommandCancelledError(CancelledError):
+    def __init__(self, ending: Ending) -> None:
+        self.ending = ending
 
 
 class Watcher(Protocol):

@@ -103,8 +103,11 @@ class Images:
 
     def _cached(self, kind: str, parts: list[Any], make: Callable[[str], None]) -> dict[str, Any]:
         tag = _tag(kind, parts)
-        while not (found := self._engine.inspect(tag)):
+        if not (found := self._engine.inspect(tag)):
             make(tag)
+        if not (found := found or self._engine.inspect(tag)):
+            message = f"The image {tag} was built, but the engine does not have it."
+            raise LightsageError("image_build_failed", message, "Run it again.")
         return found
 
     def _build(self, tag: str, what: str, files: dict[str, bytes], **args: str) -> None:

@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 from pydantic import ValidationError
 
 from lightsage.backends.base import Backend, SandboxOptions
-from lightsage.backends.commands import Command, Ending, Watcher
+from lightsage.backends.commands import Command, CommandCancelledError, Ending, Watcher
 from lightsage.backends.relay import Relay
 from lightsage.core.errors import CancelledError, SandboxLostError, disk_full
 from lightsage.core.pipe import Pipe
@@ -110,7 +110,7 @@ class Sandbox:
             if frame and frame[0] == "done":
                 ending = self.parse(Ending, frame[1])
                 if cancelled and ending.killed:
-                    raise CancelledError
+                    raise CommandCancelledError(ending)
                 return ending
             if frame:
                 self._deliver(frame, watcher, room)

@@ -1,7 +1,9 @@
 """A folder on this machine as a tar stream for the workspace."""
 
 import os
+import shutil
 import stat
+import subprocess
 import tarfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -24,7 +26,7 @@ def archive(
     """Streamed, so that no copy of the folder is written or held. Links stay links."""
     banned = {k.get_secret_value().encode(): name for name, k in keys if len(k) >= _SHORTEST_KEY}
     try:
-        for path, info in _entries(folder, [], leave_out.resolve()):
+        for path, info in _Tree(folder, leave_out.resolve()).entries(folder, []):
             entry = tarfile.TarInfo(str(path.relative_to(folder)))
             entry.mode, entry.mtime = stat.S_IMODE(info.st_mode) | 0o600, int(info.st_mtime)
             entry.uid, entry.gid = owner.uid, owner.gid
@@ -49,19 +51,36 @@ def archive(
     yield bytes(2 * tarfile.BLOCKSIZE)
 
 
-def _entries(folder: Path, rules: Rules, leave_out: Path) -> Iterator[tuple[Path, os.stat_result]]:
-    if (ignore := folder / ".gitignore").is_file():
-        lines = ignore.read_text("utf-8-sig", "surrogateescape").splitlines()
-        rules = [(folder, GitIgnoreSpec.from_lines(filter(_is_pattern, lines))), *rules]
-    for path in sorted(folder.iterdir()):
-        info = path.lstat()
-        is_folder = stat.S_ISDIR(info.st_mode)
-        # .git holds the remote's credentials, and perhaps the task's solution.
-        if path.name == ".git" or path == leave_out or _ignored(path, is_folder, rules):
-            continue
-        yield path, info
-        if is_folder:
-            yield from _entries(path, rules, leave_out)
+class _Tree:
+    """The .gitignore files hold in any folder. In a work tree, git knows of more rules."""
+
+    def __init__(self, root: Path, leave_out: Path) -> None:
+        self._left_out = {leave_out, *_ignored_by_git(root, "--others", "--directory")}
+        tracked = _ignored_by_git(root, "--cached")
+        self._tracked = {path for file in tracked for path in (file, *file.parents)}
+
+    def entries(self, folder: Path, rules: Rules) -> Iterator[tuple[Path, os.stat_result]]:
+        if (ignore := folder / ".gitignore").is_file():
+            lines = ignore.read_text("utf-8-sig", "surrogateescape").splitlines()
+            rules = [(folder, GitIgnoreSpec.from_lines(filter(_is_pattern, lines))), *rules]
+        for path in sorted(folder.iterdir()):
+            info = path.lstat()
+            is_folder = stat.S_ISDIR(info.st_mode)
+            # .git holds the remote's credentials, and perhaps the task's solution.
+            if path.name == ".git" or path in self._left_out:
+                continue
+            if path in self._tracked or not _ignored(path, is_folder, rules):
+                yield path, info
+                if is_folder:
+                    yield from self.entries(path, rules)
+
+
+def _ignored_by_git(folder: Path, *which: str) -> list[Path]:
+    if not shutil.which("git"):
+        return []
+    command = ["git", "ls-files", "-z", "--ignored", "--exclude-standard", *which]
+    listed = subprocess.run(command, cwd=folder, capture_output=True).stdout
+    return [folder / os.fsdecode(name) for name in listed.split(b"\0") if name]
 
 
 def _is_pattern(line: str) -> bool:

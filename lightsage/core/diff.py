@@ -4,7 +4,7 @@ from difflib import SequenceMatcher
 
 _CONTEXT = 3
 # difflib is quadratic at worst. Past this many lines, the changed stretch is shown as replaced.
-_MAX_LINES = 5000
+_MAX_LINES = 1500
 
 
 def unified_diff(old: str, new: str) -> str:

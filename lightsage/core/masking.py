@@ -115,7 +115,9 @@ class MaskedStream:
 
     def feed(self, data: bytes) -> str:
         self._buffer += self._decoder.decode(data)
-        return self._release(len(self._buffer) - self._masker.reach)
+        end = len(self._buffer) - self._masker.reach
+        # Each release searches twice the reach again, which tiny writes must not pay for.
+        return self._release(end) if end - self._done > self._masker.reach // 32 else ""
 
     def cut(self, count: int) -> str:
         """Bytes are missing here. Both edges go too, since half a secret cannot be recognised."""

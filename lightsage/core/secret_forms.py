@@ -66,7 +66,7 @@ def url_credentials(text: str) -> Iterator[str]:
 def _parts(value: str) -> set[str]:
     """The value, and the pieces of it that tools print alone."""
     lines = {line.strip() for line in value.splitlines()}
-    token = re.sub(r"(?i)^(?:bearer|basic|token) +", "", value.strip())
+    token = re.sub(r"(?i)^(?:bearer|basic|token) +", "", value.strip().strip("\"'"))
     return {value, token, *lines, *url_credentials(value)}
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,6 +16,8 @@ RUNNER, CLAIM = "runner", "agent claim"
 # The last word and the checks matter more than any one step.
 _WEIGHT = 8
 _MERGE_UP_TO = 64 * 1024
+# Capture puts the most telling files first. The rest are counted by folder.
+_FILES, _FOLDERS = 300, 30
 Events = Iterable[tuple[int, Event]]
 
 
@@ -51,12 +54,20 @@ class Case:
         self._check_texts: dict[int, str] = {}
         self._add_trace()
         ending = {"exit_code": result.exit_code, "timed_out": result.timed_out}
+        # Said outright, since a model overlooks what is merely absent.
+        ending["changed_any_file"] = any(item.kind == "file_change" for item in self.items)
         self.items.append(Item(RUNNER, "agent_ended", facts=ending))
         self._add_checks()
 
     def _add_trace(self) -> None:
         calls: dict[str | None, Item] = {}
+        files = 0
+        surplus: Counter[str] = Counter()
         for event_id, event in _merged(self._events()):
+            if event.type == "file_change" and (files := files + 1) > _FILES:
+                folder, slash, _ = event.data["path"].partition("/")
+                surplus[folder if slash else "."] += event.data.get("count", 1)
+                continue
             self._lengths[event_id] = len(event.message)
             status = {name: event.data.get(name) for name in ("exit_code", "is_error")}
             if event.type == "tool_result" and (call := calls.pop(event.tool_call_id, None)):
@@ -70,6 +81,9 @@ class Case:
             elif event.type == "tool_result":
                 item.facts = status
             self.items.append(item)
+        if surplus:
+            facts = {"count": surplus.total(), "most_in": dict(surplus.most_common(_FOLDERS))}
+            self.items.append(Item(RUNNER, "file_changes_not_shown", facts=facts))
         if said := [item for item in self.items if item.kind == "message"]:
             said[-1].weight = _WEIGHT
 
@@ -87,7 +101,7 @@ class Case:
         share = fair_share([(self._lengths[key], weights[key]) for key in weights], room)
         trace = ((event_id, event.message) for event_id, event in _merged(self._events()))
         texts = (pair for source in (trace, self._check_texts.items()) for pair in source)
-        return {key: shorten(text, share * weights[key]) for key, text in texts}
+        return {key: shorten(text, share * weights[key]) for key, text in texts if key in weights}
 
     def render(self, room: int) -> str:
         """The judge's input, with its texts cut to about `room` characters in all."""
@@ -123,5 +137,5 @@ def _merged(events: Events) -> Iterator[tuple[int, Event]]:
 def _line(value: object) -> str:
     """One line of JSON that cannot open or close a block."""
     text = json.dumps(value, ensure_ascii=False)
-    breakers = r"(?i)[\x85\u2028\u2029]|<(?=\s*/?\s*(?:task|user|evidence|criteria)\b)"
+    breakers = r"(?i)[\x85\u2028\u2029]|<(?=\s*+/?\s*+(?:task|user|evidence|criteria)\b)"
     return re.sub(breakers, lambda match: f"\\u{ord(match[0]):04x}", text)

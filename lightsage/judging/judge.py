@@ -15,6 +15,7 @@ from lightsage.judging.evidence import Case
 from lightsage.judging.model import JudgeModel
 from lightsage.models.base import Model
 from lightsage.models.verdict import Citation, CriterionVerdict, Judgement, Verdict
+from lightsage.providers.catalog import JUDGE_SERVER
 from lightsage.providers.structured import ProviderError, Question, ask
 
 if TYPE_CHECKING:
@@ -81,10 +82,11 @@ class Hearing:
             sleep=self._sleep,
             reraise=True,
         )
+        own_server = self._model.endpoint.provider is JUDGE_SERVER
+        schema = rubric.reply_schema(len(case.criteria), counted=own_server)
         while True:
             text = case.render(self._room)
             self.record.input = text
-            schema = rubric.reply_schema(len(case.criteria))
             question = Question(self._model.name, rubric.INSTRUCTIONS, text, schema)
             try:
                 return retrying(ask, self._client, self._model.endpoint, question)

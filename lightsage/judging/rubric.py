@@ -42,7 +42,8 @@ def _object(**properties: Any) -> dict[str, Any]:
     }
 
 
-def reply_schema(criteria: int) -> dict[str, Any]:
+def reply_schema(criteria: int, *, counted: bool) -> dict[str, Any]:
+    """A small model repeats itself unless its answers are `counted`; Anthropic refuses that."""
     # Models write fields in this order, so the reasoning comes before the verdict.
     verdict = _object(
         criterion={"type": "integer", "enum": list(range(1, criteria + 1))},
@@ -50,8 +51,9 @@ def reply_schema(criteria: int) -> dict[str, Any]:
         evidence={"type": "array", "items": {"type": "integer"}},
         verdict={"type": "string", "enum": list(get_args(Verdict))},
     )
+    count = {"minItems": criteria, "maxItems": criteria} if counted else {}
     return _object(
-        criteria={"type": "array", "items": verdict},
+        criteria={"type": "array", "items": verdict, **count},
         outcome={"type": "string"},
         bottleneck={"type": "string"},
     )

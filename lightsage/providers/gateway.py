@@ -3,7 +3,8 @@
 import hmac
 import json
 import secrets
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 import h11
@@ -68,18 +69,16 @@ class Gateway:
         ledger = Ledger() if b"/count_tokens" in request.target else self.ledger
         outgoing = self._client.build_request("POST", url, headers=headers, content=body)
         reply = None
-        number = ledger.begin()
+        number, asked = ledger.begin(), time.monotonic()
         try:
-            try:
-                response = self._client.send(outgoing, stream=True)
-            finally:
-                asked = ledger.answered(number)
+            response = self._client.send(outgoing, stream=True)
             try:
                 if response.is_success:
                     reply = Reply(
                         streamed="event-stream" in response.headers.get("content-type", "")
                     )
-                    self._relay(response, reply, peer, ledger, asked)
+                    peer.begin(response.status_code, self._returned(response))
+                    self._relay(_noted(response, ledger, number), reply, peer, ledger, asked)
                 else:
                     self._relay_error(response, peer, ledger, asked)
             finally:
@@ -90,12 +89,11 @@ class Gateway:
                 ledger.failed(asked, Trouble(None, message))
             peer.refuse(502, message)
         finally:
-            ledger.end(reply.tokens if reply else None)
+            ledger.end(number, reply.tokens if reply else None)
 
     def _relay(
-        self, response: httpx.Response, reply: Reply, peer: "_Peer", ledger: Ledger, asked: float
+        self, chunks: Iterable[bytes], reply: Reply, peer: "_Peer", ledger: Ledger, asked: float
     ) -> None:
-        peer.begin(response.status_code, self._returned(response))
         settled = False
 
         def settle() -> bool:
@@ -105,7 +103,7 @@ class Gateway:
                 ledger.succeeded(asked)
             return reply.finished or reply.error is not None
 
-        for chunk in response.iter_bytes():
+        for chunk in chunks:
             reply.feed(chunk)
             # Before the agent sees the last chunk, since it may exit at once.
             settled = settled or settle()
@@ -132,6 +130,12 @@ class Gateway:
     def _returned(self, response: httpx.Response) -> Headers:
         headers = response.headers.raw
         return [(n, self._masked(v)) for n, v in headers if n.lower() not in _NOT_RETURNED]
+
+
+def _noted(response: httpx.Response, ledger: Ledger, request: int) -> Iterator[bytes]:
+    for chunk in response.iter_bytes():
+        ledger.heard(request)
+        yield chunk
 
 
 class _Peer:

@@ -23,26 +23,25 @@ class Ledger:
         self._lock = threading.Lock()
         self._waiting: dict[int, float] = {}
         self._trouble_since: float | None = None
-        self._lost = 0.0
+        self._failed_at = self._lost = 0.0
         self._tokens: list[tuple[int, int, int]] = []
         self.requests = 0
-        self.in_flight = 0
         self.replies = 0
         self.trouble: Trouble | None = None
         """The last failure, unless a reply has succeeded since."""
         self.last_trouble: Trouble | None = None
+        """The last failure, unless a request that began after it has succeeded."""
 
     def begin(self) -> int:
         with self._lock:
             self.requests += 1
-            self.in_flight += 1
             self._waiting[self.requests] = time.monotonic()
             return self.requests
 
-    def answered(self, request: int) -> float:
-        """The reply has begun. Returns when it was asked for."""
+    def heard(self, request: int) -> None:
+        """More of the reply has come."""
         with self._lock:
-            return self._waiting.pop(request)
+            self._waiting[request] = time.monotonic()
 
     def succeeded(self, asked: float) -> None:
         with self._lock:
@@ -50,21 +49,28 @@ class Ledger:
             if self._trouble_since is not None:
                 self._lost += max(asked - self._trouble_since, 0)
             self.trouble = self._trouble_since = None
+            if asked > self._failed_at:
+                self.last_trouble = None
 
     def failed(self, asked: float, trouble: Trouble) -> None:
         with self._lock:
             self.trouble = self.last_trouble = trouble
+            self._failed_at = time.monotonic()
             self._trouble_since = self._trouble_since or asked
 
-    def end(self, tokens: tuple[int, int, int] | None) -> None:
+    def end(self, request: int, tokens: tuple[int, int, int] | None) -> None:
         with self._lock:
-            self.in_flight -= 1
+            del self._waiting[request]
             if tokens:
                 self._tokens.append(tokens)
 
     @property
+    def in_flight(self) -> bool:
+        return bool(self._waiting)
+
+    @property
     def lost_seconds(self) -> float:
-        """Time spent on failed requests, on waits to retry, and on one still unanswered."""
+        """Time spent on failed requests, on waits to retry, and on one that is silent now."""
         with self._lock:
             now = time.monotonic()
             return self._lost + now - min([self._trouble_since or now, *self._waiting.values()])

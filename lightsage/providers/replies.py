@@ -49,15 +49,18 @@ class Reply:
         if self._streamed:
             self.feed(b"\n")
         else:
-            self.finished = self._read(self._buffer) and self.error is None
+            body = self._read(self._buffer)
+            # A proxy may answer 200 with JSON of its own.
+            is_reply = body.get("type") == "message" or isinstance(body.get("output"), list)
+            self.finished = is_reply and self.error is None
 
-    def _read(self, data: bytearray) -> bool:
+    def _read(self, data: bytearray) -> dict[str, Any]:
         try:
             event = json.loads(data)
         except (ValueError, RecursionError):
-            return False
+            return {}
         if not isinstance(event, dict):
-            return False
+            return {}
         inner = event.get("response") or event.get("message")
         inner = inner if isinstance(inner, dict) else {}
         kind = event.get("type")
@@ -65,7 +68,7 @@ class Reply:
             self.error = error_message(json.dumps({"error": inner.get("error", event), **event}))
         self.finished |= kind in ("message_stop", "response.completed", "response.incomplete")
         self._count(event.get("usage") or inner.get("usage"))
-        return True
+        return event
 
     def _count(self, usage: Any) -> None:
         # Each figure is a running total, so a later one replaces an earlier one.

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from lightsage.agents import Agent
-from lightsage.backends.commands import Collector, Command, Ending
+from lightsage.backends.commands import Collector, Command, CommandCancelledError, Ending
 from lightsage.backends.sandbox import LastWill, Sandbox
 from lightsage.core.errors import (
     AttemptError,
@@ -140,15 +140,20 @@ class Attempt:
         output = Collector(self._request.command_timeout)
         try:
             ending = sandbox.run(command, output)
-        except (SandboxLostError, CancelledError):
+        except (SandboxLostError, CancelledError) as error:
+            if isinstance(error, CommandCancelledError):
+                self._take_handoff(error.ending)  # Cleanup needs what setup has made so far.
             if command.role == "setup":
                 output = Collector(0)  # It may have printed a secret that we never learned.
             results.append(output.result(command.script, None, self._recorder.masker))
             raise
-        self._recorder.learn(ending.handoff)
-        self._own_env |= {name: value.get_secret_value() for name, value in ending.handoff.items()}
+        self._take_handoff(ending)
         results.append(output.result(command.script, ending, self._recorder.masker))
         return ending
+
+    def _take_handoff(self, ending: Ending) -> None:
+        self._recorder.learn(ending.handoff)
+        self._own_env |= {name: value.get_secret_value() for name, value in ending.handoff.items()}
 
     def _env(self, *, agent: bool = False) -> dict[str, str]:
         return self._context.plan.environment(agent=agent) | self._own_env

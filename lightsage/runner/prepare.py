@@ -45,7 +45,9 @@ def cached_image(plan: Plan, notes: Notes) -> Image:
 
 
 def _calls(program: str, commands: list[str]) -> bool:
-    start = r"(?:^|[;&|(`{\n]|\b(?:then|do|else)\s)\s*(?:(?:sudo|env|python3? -m|\w+=\S*)\s+){0,9}"
+    start = (
+        r"(?:^|[;&|(`{\n]|\b(?:then|do|else)\s)\s*(?:(?:sudo|env|python3? -m|-\w+|\w+=\S*)\s+){0,9}"
+    )
     return any(re.search(rf"{start}{program}(?:\s|$)", command) for command in commands)
 
 
@@ -91,7 +93,7 @@ def _install(context: RunContext, sandbox: Sandbox) -> None:
             raise disk_full()
         return output.result(script, ending, plan.masker)
 
-    if _calls("apt(?:-get)?", plan.request.clis):
+    if any(re.search(r"\bapt(?:-get)?\s", script) for script in plan.request.clis):
         run("apt-get update", root=True)  # Images ship without package lists.
     results = []
     for script, shown in zip(plan.request.clis, plan.spec.clis, strict=True):

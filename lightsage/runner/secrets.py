@@ -1,6 +1,7 @@
 """Finds a request's write-only values, and makes the copy of its spec that may be stored."""
 
 import re
+from collections.abc import Iterator
 from itertools import pairwise
 
 from pydantic import SecretStr
@@ -24,16 +25,30 @@ def in_spec(spec: EvalSpec) -> Secrets:
         for credential in url_credentials(command)
     ]
     for server in spec.mcps:
-        for key, value in (server.env | server.headers).items():
-            if not REFERENCE.search(value):
-                # A short value is recognised only after the name that programs know it by.
-                found.append((_name(key), value))
-        for option, value in pairwise(part for arg in server.args for part in arg.split("=", 1)):
-            if option.startswith("-") and SECRET_NAME.search(option) and value[:1] not in "$-":
-                found.append((_name(server.name, option), value))
-        for text in server.texts():
-            found += [(_name(server.name, "url"), value) for value in url_credentials(text)]
+        found += _in_server(server)
     return [(name, SecretStr(value)) for name, value in found]
+
+
+def _in_server(server: McpServer) -> Iterator[tuple[str, str]]:
+    for key, value in (server.env | server.headers).items():
+        if not REFERENCE.search(value):
+            # A short value is recognised only after the name that programs know it by.
+            yield _name(key), value
+        yield from ((m["name"], m["default"]) for m in REFERENCE.finditer(value) if m["default"])
+    for before, argument in pairwise(["", *server.args]):
+        option, value = (
+            argument.split("=", 1) if re.match(r"-[\w-]+=", argument) else (before, argument)
+        )
+        # `--header "NAME: VALUE"`, and `-e NAME=VALUE` as `docker run` and `env` take it.
+        pair = re.fullmatch(r"([\w-]+) ?[:=] ?(.+)", value, re.DOTALL)
+        if REFERENCE.search(value):
+            continue
+        if pair and (option in ("-H", "--header", "--headers") or SECRET_NAME.search(pair[1])):
+            yield _name(pair[1]), pair[2]
+        elif option.startswith("-") and SECRET_NAME.search(option) and value[:1] not in "$-":
+            yield _name(server.name, option), value
+    for text in server.texts():
+        yield from ((_name(server.name, "url"), value) for value in url_credentials(text))
 
 
 def storable(spec: EvalSpec, masker: Masker) -> EvalSpec:

@@ -51,6 +51,7 @@ def test_own_server_never_gets_a_providers_key(lightsage, model):
     (request,) = model.judge_requests
     assert (request.path, request.body["model"]) == ("/own/v1/chat/completions", "qwen3:8b")
     assert "authorization" not in request.headers
+    assert '"maxItems": 1' in json.dumps(request.body)
 
 
 @pytest.mark.parametrize(
@@ -134,3 +135,15 @@ def test_long_trace_shows_every_call_and_the_failure_in_its_middle(lightsage, mo
     assert all("characters cut]" in call["output"] for call in calls)
     assert len(request.user_texts[0]) < 300_000
     assert lightsage.analysis(result)["judge"]["input"] == request.user_texts[0]
+
+
+def test_build_output_does_not_crowd_out_the_real_edit(lightsage, model):
+    build = "mkdir -p src/out; for i in $(seq 11000); do echo $i > src/out/$i.js; done"
+    agent = f"command:{build}; seq 500 > src/new.py; echo the fix >> app.py"
+    lightsage.run(setup_command="seq 900 > app.py", agent=agent, judge="It is fixed.")
+
+    (request,) = model.judge_requests
+    assert "+the fix" in request.evidence[0]["text"]
+    assert request.evidence[1]["text"].startswith("added src/new.py")
+    assert request.evidence[-2]["count"] == 11002 - 300
+    assert len(request.user_texts[0]) < 100_000

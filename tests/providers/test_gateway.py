@@ -1,6 +1,7 @@
 """The gateway, as a process inside the sandbox meets it."""
 
 import json
+import time
 
 import pytest
 from hypothesis import given
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 from scripted_model import Raw, Shell
 
 from lightsage.providers.catalog import model_id
+from lightsage.providers.ledger import Ledger, Trouble
 from lightsage.providers.replies import Reply
 from tests.support.model import CLAUDE, CODEX
 
@@ -75,3 +77,32 @@ def test_reply_is_read_however_it_is_split(size, newline):
 )
 def test_model_ids(typed, sent):
     assert model_id(typed) == sent
+
+
+def test_stream_that_stalls_is_not_the_agents_timeout(lightsage, model):
+    model.steps = [Shell("true"), Raw(200, ": started\n\n", "text/event-stream", missing=9)]
+    result = lightsage.run(agent=CODEX, check="false", timeout=6).result
+
+    assert (result["status"], result["error"]["code"]) == ("failed", "provider_timeout")
+
+
+@pytest.mark.parametrize(
+    ("body", "finished"),
+    [({"type": "message"}, True), ({"output": []}, True), ({"status": "maintenance"}, False)],
+)
+def test_whole_reply_needs_a_providers_shape(body, finished):
+    reply = Reply(streamed=False)
+    reply.feed(json.dumps(body).encode())
+    reply.close()
+
+    assert reply.finished is finished
+
+
+def test_failure_is_forgotten_only_once_a_later_request_succeeds():
+    ledger, before = Ledger(), time.monotonic()
+    ledger.failed(before, Trouble(529, "busy"))
+    ledger.succeeded(before)
+    assert ledger.last_trouble.status == 529
+
+    ledger.succeeded(time.monotonic() + 1)
+    assert ledger.last_trouble is None

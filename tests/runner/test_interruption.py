@@ -167,3 +167,13 @@ def test_garbage_on_the_stream_is_an_error_of_the_sandbox(lightsage, engine):
     assert (run.code, run.result["error"]["code"]) == (3, "sandbox_corrupt")
     assert run.result["cleanup_output"][0]["output"] == "cleaned\n"
     assert containers(engine, run.json["id"]) == []
+
+
+def test_interrupt_during_setup_gives_cleanup_what_was_handed_on(lightsage, outside):
+    setup = f"echo PROJECT=made-so-far >> $LIGHTSAGE_ENV; {outside.tell('up')}; sleep 600"
+    process = lightsage.start(setup_command=setup, cleanup_command=outside.tell("$PROJECT"))
+    wait_until(outside.heard)
+    process.popen.send_signal(signal.SIGINT)
+
+    assert process.wait().code == 130
+    assert outside.heard() == ["up", "made-so-far"]

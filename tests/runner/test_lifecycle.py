@@ -182,3 +182,13 @@ def test_all_errors_give_no_rate(lightsage):
 
     assert (run.code, run.json["summary"]["pass_rate"]) == (3, None)
     assert "no pass rate" in lightsage("eval-runs", "retrieve", "--run-id", "latest").stdout
+
+
+def test_command_cannot_turn_its_timeout_into_success(lightsage):
+    late = "for i in $(seq 40); do sleep 600 & done; (sleep 600; touch late) & wait -n; exit 0"
+    checks = ["test ! -e late", late]
+    run = lightsage.run(agent=f"command:{late}", check=checks, timeout=1, command_timeout=1, runs=8)
+
+    for result in run.results:
+        assert result["timed_out"] is True
+        assert [check["status"] for check in result["check_output"]] == ["succeeded", "timed_out"]

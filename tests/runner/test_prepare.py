@@ -1,5 +1,7 @@
 """The repository and the CLIs, prepared once a run."""
 
+import subprocess
+
 from tests.support.engine import homebrew_stand_in
 
 
@@ -23,7 +25,11 @@ def test_failed_install_fails_the_run_with_one_cause(lightsage):
 
 
 def test_install_commands_get_pip_npm_and_apt(lightsage):
-    clis = ["pip install cowsay==6.1", "npm install -g semver@7.7.2", "apt-get install hello"]
+    clis = [
+        "pip install cowsay==6.1",
+        "npm install -g semver@7.7.2",
+        "sh -c 'apt-get install hello'",
+    ]
     run = lightsage.run(cli=clis, network="none", check="cowsay -t hi && semver 1.0.0 && hello")
 
     assert run.code == 0, run.stdout
@@ -78,3 +84,16 @@ def test_run_with_nothing_of_its_own_builds_nothing(lightsage, meddle):
     lightsage.run(setup_command="true", runs=2)
 
     assert len(created) == 2
+
+
+def test_folder_in_a_work_tree_follows_gits_own_view(lightsage):
+    root = lightsage.folder / "mono"
+    for path in ("app/.env", "app/main.py", "app/dist/kept.js", "app/dist/built.js"):
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).write_text("text")
+    (root / ".gitignore").write_text(".env")
+    (root / "app/.gitignore").write_text("dist/")
+    subprocess.run("git init -q && git add -f app/dist/kept.js", shell=True, cwd=root, check=True)
+    result = lightsage.run(repository="mono/app", agent="command:find . -type f | sort").result
+
+    assert result["output"].split() == ["./.gitignore", "./dist/kept.js", "./main.py"]

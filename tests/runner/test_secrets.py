@@ -131,3 +131,27 @@ def test_key_quoted_by_a_provider_is_masked(lightsage, model):
 
     assert "[secret:OPENAI_API_KEY]" in result["error"]["message"]
     assert_nowhere(lightsage, model, [key])
+
+
+def test_secrets_in_a_servers_arguments_are_masked(lightsage, model):
+    args = ["--header", "Authorization: Bearer header-arg-11", "-e", "API_KEY=docker-arg-22"]
+    args += ["--api-key=joined-arg-33", "--token", "split-arg-44=="]
+    server = {"name": "a", "command": "x", "args": args, "env": {"A": "${B:-default-55}"}}
+    run = lightsage.run(agent='command:cat "$LIGHTSAGE_MCP_CONFIG"', mcp=json.dumps(server))
+
+    assert '"API_KEY=[secret:API_KEY]"' in run.result["output"]
+    assert_nowhere(lightsage, model, ["arg-11", "arg-22", "arg-33", "arg-44", "default-55"])
+
+
+def test_quoted_hand_off_is_masked_without_its_quotes(lightsage):
+    setup = """echo 'KEY="'quoted-value-$((60 + 6))'"' >> $LIGHTSAGE_ENV"""
+    run = lightsage.run(setup_command=setup, agent="command:eval echo $KEY")
+
+    assert run.result["output"] == "[secret:KEY]\n"
+
+
+def test_hard_links_to_a_withheld_file_keep_its_content(lightsage):
+    cli = 'echo "$TOKEN" > a; ln a b'
+    check = 'grep -q "$TOKEN" a && grep -q "$TOKEN" b'
+
+    assert lightsage.run(cli=cli, check=check, env="TOKEN=linked-secret").code == 0

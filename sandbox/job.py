@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import fcntl
+import errno
 import os
 import signal
 
@@ -14,14 +14,16 @@ if TYPE_CHECKING:
     from .account import Account
     from .frames import Header
     from .loop import Loop
+    from .terminal import Terminal
 
 _FULL_DISK_BYTES = 256 * 1024
+_LARGEST_PIPE = 1024 * 1024
 
 
 class Output:
     """Sends the first `keep` bytes of a pipe as they come, and the last `keep` at the end."""
 
-    def __init__(self, loop: Loop, number: int, keep: int) -> None:
+    def __init__(self, loop: Loop, number: int, keep: int, ends: tuple[int, int]) -> None:
         self._loop = loop
         self._number = number
         self._keep = self._head_left = keep
@@ -29,12 +31,17 @@ class Output:
         self._cut = 0
         self._finished = False
         self._ended = False
-        self._fd, self.write_end = os.pipe()
+        self._fd, self.write_end = ends
         os.set_blocking(self._fd, False)
         loop.watch(self._fd, self._read, sends=True)
 
     def _read(self, size: int = CHUNK) -> None:
-        data = os.read(self._fd, size)
+        try:
+            data = os.read(self._fd, size)
+        except OSError as error:
+            if error.errno != errno.EIO:  # That is how a terminal ends.
+                raise
+            data = b""
         if not data:
             self._ended = True
             self._loop.forget(self._fd)
@@ -58,11 +65,13 @@ class Output:
 
     def finish(self) -> None:
         """Send what the command left. The pipe is still drained: a server may hold it."""
-        if not self._ended:
-            try:
-                self._read(fcntl.fcntl(self._fd, fcntl.F_GETPIPE_SZ))
-            except BlockingIOError:
-                pass
+        try:
+            # A terminal gives 4 KB a read.
+            for _ in range(64 if not self._ended and os.isatty(self._fd) else 1):
+                if not self._ended:
+                    self._read(_LARGEST_PIPE)
+        except BlockingIOError:
+            pass
         self._finished = True
         if self._cut:
             self._loop.send("cut", fd=self._number, count=self._cut)
@@ -77,16 +86,27 @@ class Job:
         self._killed = False
         self._earlier = processes.running()
         self._oom_kills = processes.oom_kills()
-        # One size means one pipe for both streams, which keeps their order.
-        self._outputs = [Output(loop, n, keep) for n, keep in enumerate(request["keep"], 1)]
-        source = os.memfd_create("stdin")
-        with open(source, "wb", closefd=False) as file:
-            file.write(stdin)
-            file.seek(0)
+        self.terminal: Terminal | None = None
+        if request["terminal"]:
+            from . import terminal
+
+            self.terminal = terminal.Terminal(loop, request["terminal"])
+            source = self.terminal.command_end
+            ends = [(self.terminal.screen, source)]
+        else:
+            source = os.memfd_create("stdin")
+            with open(source, "wb", closefd=False) as file:
+                file.write(stdin)
+                file.seek(0)
+            # One size means one pipe for both streams, which keeps their order.
+            ends = [os.pipe() for _ in request["keep"]]
+        self._outputs = [
+            Output(loop, n + 1, keep, ends[n]) for n, keep in enumerate(request["keep"])
+        ]
         fds = [source, self._outputs[0].write_end, self._outputs[-1].write_end]
         self.pid = os.fork()
         if self.pid == 0:
-            _become_command(account, request, fds)
+            _become_command(account, request, fds, self.terminal)
         for fd in set(fds):
             os.close(fd)
 
@@ -100,6 +120,8 @@ class Job:
     def finish(self, status: int) -> Header:
         for output in self._outputs:
             output.finish()
+        if self.terminal:
+            self.terminal.close()
         code = os.waitstatus_to_exitcode(status)
         killed = self._killed and code == -signal.SIGKILL
         code = 128 - code if code < 0 else code
@@ -108,9 +130,13 @@ class Job:
         return {"code": code, "killed": killed, "out_of_memory": oom, "disk_full": _disk_full()}
 
 
-def _become_command(account: Account, request: Header, fds: list[int]) -> None:
+def _become_command(
+    account: Account, request: Header, fds: list[int], terminal: Terminal | None
+) -> None:
     try:
         os.setsid()
+        if terminal:
+            terminal.take_control()
         for number, fd in enumerate(fds):
             os.fchown(fd, account.uid, account.gid)  # Or `> /dev/stderr` is denied.
             os.dup2(fd, number)

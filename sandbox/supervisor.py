@@ -156,6 +156,15 @@ class Supervisor:
         if (mtime := request.get("mtime")) is not None:
             os.utime(path, ns=(mtime, mtime))
 
+    def _on_place(self, request: Header, content: bytes) -> None:
+        from .restore import place
+
+        place(self._account, request["path"], request["mode"], content)
+
+    def _on_keys(self, request: Header, keys: bytes) -> None:
+        if self._job and self._job.terminal:
+            self._job.terminal.receive(keys, request["size"])
+
     def _on_snapshot(self, _request: Header, _: bytes) -> None:
         self._snapshot = changes.Snapshot(self._started_ns)
         self._loop.send("done")

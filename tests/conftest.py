@@ -8,8 +8,8 @@ from hypothesis import settings
 from lightsage.backends.engine import Engine
 from lightsage.backends.host_network import HostNetwork
 from lightsage.core.settings import Settings
-from tests.support.cli import Lightsage
-from tests.support.engine import FaultyEngine, Outside, build_images
+from tests.support.cli import InProcess, Lightsage
+from tests.support.engine import FaultyEngine, Outside, build_images, remove_run_images
 from tests.support.model import CLAUDE, CODEX, Model
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -45,6 +45,14 @@ def model():
 def lightsage(engine, model, tmp_path):
     with closing(Lightsage(tmp_path, model.env)) as lightsage:
         yield lightsage
+    remove_run_images(engine, lightsage)
+
+
+@pytest.fixture
+def quick(engine, model, tmp_path):
+    with closing(InProcess(tmp_path, model.env)) as quick:
+        yield quick
+    remove_run_images(engine, quick)
 
 
 @pytest.fixture

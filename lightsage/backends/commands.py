@@ -22,9 +22,11 @@ class Command:
     keep: tuple[int, ...] = (2**19,)
     """Bytes kept from each end of the output. With two sizes, stdout and stderr stay apart."""
     root: bool = False
+    terminal: tuple[int, int] | None = None
+    """Columns and rows."""
 
     def request(self) -> dict[str, object]:
-        return {name: getattr(self, name) for name in ("script", "env", "role", "keep", "root")}
+        return {name: value for name, value in vars(self).items() if name != "stdin"}
 
 
 class Ending(Model):

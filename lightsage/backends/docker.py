@@ -19,6 +19,8 @@ from lightsage.core.errors import CancelledError, SandboxLostError
 from lightsage.core.text import one_line
 
 RUN_LABEL = "lightsage.run"
+# Several stores may share an engine. This says whose a container or a run's image is.
+HOME_LABEL = "lightsage.home"
 _PROCESS_LIMIT = 4096
 _SHARED_MEMORY = 512 * 2**20
 # More at once only queue inside the engine, where they would use up their start-up time.
@@ -28,7 +30,8 @@ _MULTIPLEX = struct.Struct(">BxxxI")
 
 
 class DockerBackend:
-    def __init__(self, engine: Engine, run_id: str) -> None:
+    def __init__(self, engine: Engine, run_id: str, home: str = "") -> None:
+        self._labels = {RUN_LABEL: run_id, HOME_LABEL: home}
         self.start_timeout: float = engine.timeout
         self._engine = engine
         self._run_id = run_id
@@ -54,7 +57,7 @@ class DockerBackend:
             except BaseException:
                 if stream:
                     stream.disconnect()
-                _remove(self._engine, name)
+                remove_container(self._engine, name)
                 raise
         return stream
 
@@ -75,7 +78,7 @@ class DockerBackend:
             user="0:0",
             working_dir="/",
             stdin_open=True,
-            labels={RUN_LABEL: self._run_id},
+            labels=self._labels,
             healthcheck={"test": ["NONE"]},
             use_config_proxy=False,  # A proxy's password would show in `docker inspect`.
             host_config=api.create_host_config(
@@ -92,28 +95,29 @@ class DockerBackend:
         with self._engine.explained():
             self._engine.patient.put_archive(_name(stream), folder, archive)
 
-    def commit(self, stream: Stream, tag: str) -> str:
+    def commit(self, stream: Stream, tag: str, label: str = "") -> str:
         repository, _, version = tag.partition(":")
-        labels = [f'LABEL {RUN_LABEL}="" {IMAGE_LABEL}={repository}']
+        labels = [f'LABEL {RUN_LABEL}="" {IMAGE_LABEL}={repository} {label}']
         with self._engine.explained():
             image = self._engine.patient.commit(_name(stream), repository, version, changes=labels)
         return str(image["Id"])
 
-    def remove_image(self, tag: str) -> None:
-        with suppress(SandboxLostError), self._engine.explained():
-            self._engine.api.remove_image(tag)
-
     def close(self) -> None:
         self._closed = True
         self._deaths.close()
-        deadline = time.monotonic() + _REMOVAL_SECONDS
+        self.remove_all()
+
+    def containers(self) -> list[dict[str, Any]]:
         label = {"label": f"{RUN_LABEL}={self._run_id}"}
-        with suppress(SandboxLostError), self._engine.explained():
-            while left := self._engine.api.containers(all=True, quiet=True, filters=label):
-                if time.monotonic() > deadline:
-                    return
+        with self._engine.explained():
+            return list(self._engine.api.containers(all=True, filters=label))
+
+    def remove_all(self) -> None:
+        deadline = time.monotonic() + _REMOVAL_SECONDS
+        with suppress(SandboxLostError):
+            while (left := self.containers()) and time.monotonic() < deadline:
                 for container in left:
-                    _remove(self._engine, container["Id"])
+                    remove_container(self._engine, container["Id"])
                 time.sleep(0.005)
 
 
@@ -122,7 +126,7 @@ def _name(stream: Stream) -> str:
     return stream.name
 
 
-def _remove(engine: Engine, container: str) -> None:
+def remove_container(engine: Engine, container: str) -> None:
     # It may be gone or going already; with no engine there is nothing more to try.
     with suppress(SandboxLostError), engine.explained(), suppress(APIError):
         engine.api.remove_container(container, force=True, v=True)
@@ -206,7 +210,7 @@ class DockerStream:
     def close(self) -> None:
         exited = self._ended and not self._broken
         if not exited:  # One that has exited removes itself.
-            _remove(self._engine, self.name)
+            remove_container(self._engine, self.name)
         self.disconnect()
         self._deaths.forget(self.name)
 

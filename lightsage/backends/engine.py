@@ -4,7 +4,7 @@ import io
 import tarfile
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
 
@@ -94,6 +94,13 @@ class Engine:
                 return dict(self.api.inspect_image(image))  # type: ignore[no-untyped-call]
             except NotFound:
                 return None
+
+    def remove_image(self, tag: str) -> bool:
+        """Never by force, so one that a container uses stays."""
+        with suppress(SandboxLostError), self.explained():
+            self.patient.remove_image(tag)
+            return True
+        return False
 
     def has_network(self, name: str) -> bool:
         with self.explained():

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -23,7 +24,7 @@ from lightsage.backends.engine import BuildError, Engine
 from lightsage.backends.host_network import HostNetwork
 from lightsage.backends.sandbox import LastWill, Sandbox
 from lightsage.core.errors import LightsageError
-from lightsage.core.ids import new_id
+from lightsage.core.ids import new_id, now
 from lightsage.core.masking import Masker
 from lightsage.core.text import one_line
 from lightsage.models.result import CommandResult
@@ -36,6 +37,7 @@ _NODE, _NPM = "24.23.0", "11.21.3"
 _CPUS = {"amd64": "x64", "arm64": "arm64"}
 _SOURCE = Path(sandbox_package.__file__).parent
 _FETCH_SECONDS = 1800
+_NOTE_USE_AFTER = timedelta(days=1)
 _APT = "! command -v apt-get || { apt-get update && apt-get install -y --no-install-recommends"
 _NETWORK_REMEDY = "Check that this machine reaches its package registries, then run it again."
 
@@ -62,6 +64,12 @@ def _default_parts() -> list[Any]:
 
 def default_image_is_built(engine: Engine) -> bool:
     return engine.inspect(_tag("default", _default_parts())) is not None
+
+
+def last_used(image: dict[str, Any]) -> datetime:
+    """To within a day: a cached image is tagged again when used, and the engine notes when."""
+    tagged = (image.get("Metadata") or {}).get("LastTagTime") or image["Created"]
+    return max(datetime.fromisoformat(tagged), datetime.fromisoformat(image["Created"]))
 
 
 def _installer_script(name: str) -> str:
@@ -108,6 +116,9 @@ class Images:
         if not (found := found or self._engine.inspect(tag)):
             message = f"The image {tag} was built, but the engine does not have it."
             raise LightsageError("image_build_failed", message, "Run it again.")
+        if now() - last_used(found) > _NOTE_USE_AFTER:
+            with self._engine.explained():
+                self._engine.api.tag(found["Id"], f"lightsage-{kind}", tag.partition(":")[2])
         return found
 
     def _build(self, tag: str, what: str, files: dict[str, bytes], **args: str) -> None:

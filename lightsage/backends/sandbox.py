@@ -135,6 +135,17 @@ class Sandbox:
         else:
             watcher.output(output.fd, data)
 
+    def ping(self) -> None:
+        self._send("ping")
+
+    def place(self, path: str, mode: int | None, content: bytes) -> None:
+        """Put a file or link in the workspace. With no `mode`, remove it."""
+        self._send("place", content, path=path, mode=mode)
+
+    def send_keys(self, keys: bytes, size: tuple[int, int]) -> None:
+        """For a command that has a terminal. Safe from any thread."""
+        self._send("keys", keys, size=size)
+
     def write(self, path: str, content: bytes, mtime: int | None = None) -> None:
         self._send("write", content, path=path, mtime=mtime)
 
@@ -199,7 +210,7 @@ class Sandbox:
         before, self._clock = self._clock, time.monotonic()
         if self._clock - self._pinged > _PING_SECONDS:
             self._pinged = self._clock
-            self._send("ping")
+            self.ping()
         return min(self._clock - before, _LONGEST_STEP)
 
     def _next(self) -> Frame | None:

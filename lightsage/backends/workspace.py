@@ -21,12 +21,12 @@ Rules = list[tuple[Path, GitIgnoreSpec]]
 
 
 def archive(
-    folder: Path, owner: Owner, keys: list[tuple[str, SecretStr]], leave_out: Path
+    folder: Path, owner: Owner, keys: list[tuple[str, SecretStr]], leave_out: set[Path]
 ) -> Iterator[bytes]:
     """Streamed, so that no copy of the folder is written or held. Links stay links."""
     banned = {k.get_secret_value().encode(): name for name, k in keys if len(k) >= _SHORTEST_KEY}
     try:
-        for path, info in _Tree(folder, leave_out.resolve()).entries(folder, []):
+        for path, info in _Tree(folder, leave_out).entries(folder, []):
             entry = tarfile.TarInfo(str(path.relative_to(folder)))
             entry.mode, entry.mtime = stat.S_IMODE(info.st_mode) | 0o600, int(info.st_mtime)
             entry.uid, entry.gid = owner.uid, owner.gid
@@ -54,8 +54,8 @@ def archive(
 class _Tree:
     """The .gitignore files hold in any folder. In a work tree, git knows of more rules."""
 
-    def __init__(self, root: Path, leave_out: Path) -> None:
-        self._left_out = {leave_out, *_ignored_by_git(root, "--others", "--directory")}
+    def __init__(self, root: Path, leave_out: set[Path]) -> None:
+        self._left_out = {*leave_out, *_ignored_by_git(root, "--others", "--directory")}
         tracked = _ignored_by_git(root, "--cached")
         self._tracked = {path for file in tracked for path in (file, *file.parents)}
 
@@ -76,7 +76,7 @@ class _Tree:
 
 
 def _ignored_by_git(folder: Path, *which: str) -> list[Path]:
-    if not shutil.which("git"):
+    if not shutil.which("git") or not folder.is_dir():
         return []
     command = ["git", "ls-files", "-z", "--ignored", "--exclude-standard", *which]
     listed = subprocess.run(command, cwd=folder, capture_output=True).stdout

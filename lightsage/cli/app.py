@@ -7,22 +7,32 @@ from typing import Annotated
 import typer
 
 from lightsage import __version__
-from lightsage.cli import eval_runs, evals, machine
 from lightsage.cli.output import format_in, report
 from lightsage.core.errors import LightsageError
 
-app = typer.Typer(
-    help="Find out whether coding agents can finish real tasks with your product.",
-    add_completion=False,
-    # A traceback with local variables would print secrets.
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
-app.add_typer(evals.app, name="evals")
-app.add_typer(eval_runs.app, name="eval-runs")
-app.add_typer(machine.agents, name="agents")
-app.command()(machine.doctor)
+
+def _build(wanted: str) -> typer.Typer:
+    """Typer takes a while over each command, so only the `wanted` group gets its own."""
+    from lightsage.cli import eval_runs, evals, files, machine, saved
+
+    app = typer.Typer(
+        help="Find out whether coding agents can finish real tasks with your product.",
+        add_completion=False,
+        # A traceback with local variables would print secrets.
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    app.callback()(_options)
+    groups = {"evals": evals.app, "eval-runs": eval_runs.app, "agents": machine.agents}
+    for name, group in groups.items():
+        app.add_typer(group if name == wanted else typer.Typer(help=group.info.help), name=name)
+    for name, of in saved.CATALOGUES.items():
+        app.add_typer(saved.group(of) if name == wanted else typer.Typer(help=of.help), name=name)
+    if wanted not in (*groups, *saved.CATALOGUES):
+        app.add_typer(files.app)
+        app.add_typer(machine.app)
+    return app
 
 
 def _print_version(wanted: bool) -> None:
@@ -31,7 +41,6 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Show the version.")
@@ -43,7 +52,7 @@ def _options(
 def main() -> None:
     arguments = sys.argv[1:]
     try:
-        code = _run(arguments)
+        code = run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -51,7 +60,8 @@ def main() -> None:
     sys.exit(code)
 
 
-def _run(arguments: list[str]) -> int:
+def run(arguments: list[str]) -> int:
+    app = _build(next((word for word in arguments if not word.startswith("-")), ""))
     try:
         return int(app(arguments, prog_name="lightsage", standalone_mode=False) or 0)
     except typer.TyperException as usage:
@@ -62,5 +72,5 @@ def _run(arguments: list[str]) -> int:
         error = LightsageError("usage", usage.format_message(), remedy)
     except LightsageError as raised:
         error = raised
-    report(error, format_in(arguments))
+    report(error, format_in(arguments), in_one_line=arguments[:2] == ["evals", "monitor"])
     return error.exit_code

@@ -1,57 +1,79 @@
-"""Runs an eval in the foreground: progress, signals, then the result."""
+"""Starts or resumes a run, and in the foreground waits for it: progress, signals, the result."""
 
 import signal
 from typing import Any
 
-from lightsage.cli.output import Format, show
+from lightsage.cli.options import Call
+from lightsage.cli.output import show
 from lightsage.cli.progress import Progress, open_progress
-from lightsage.cli.request import read_flags
-from lightsage.cli.views import runs
+from lightsage.cli.views import plans, runs
 from lightsage.core.errors import StoreError
-from lightsage.core.settings import Settings
-from lightsage.reports.gate import Gate, gate
-from lightsage.runner.faults import Faults
-from lightsage.runner.plan import make_plan
+from lightsage.reports.gate import INTERRUPTED, Gate, gate
 from lightsage.runner.worker import LAST_CHANCE_SECONDS, Worker
-from lightsage.service.launch import describe_plan, ready_run
+from lightsage.service.launch import Ready, plan_resume, plan_run
+from lightsage.service.monitor import Follower
 from lightsage.service.reading import Reader
 
-_INTERRUPTED = 130
+_POLL_SECONDS = 0.1
 
 
-def launch(flags: dict[str, Any], stray: list[str], output: Format, *, dry_run: bool) -> int:
-    settings, faults = Settings(), Faults()
-    _on_stop_signals(signal.default_int_handler)
-    plan = make_plan(read_flags(flags, stray, settings, faults), settings, faults)
-    if dry_run:
-        view = describe_plan(plan)
-        show(view, output, lambda: runs.print_plan(view))
+def launch(call: Call) -> int:
+    on_stop_signals(signal.default_int_handler)
+    sources, faults = call.sources()
+    ready = plan_run(sources, call.settings, faults)
+    if ready.plan.request.dry_run:
+        view = ready.describe()
+        show(view, call.output, lambda: plans.print_plan(view))
         return 0
-    with open_progress(settings) as progress:
+    return _carry_out(ready, call, detach=ready.plan.request.detach)
+
+
+def resume(call: Call, run_id: str | None, *, retry_errors: bool) -> int:
+    on_stop_signals(signal.default_int_handler)
+    reader = Reader(call.settings)
+    run_id, detach = reader.resolve(run_id), call.flags.pop("detach", False)
+    (source,), faults = call.sources()
+    if ready := plan_resume(run_id, source, call.settings, faults, retry_errors=retry_errors):
+        return _carry_out(ready, call, detach=detach)
+    Progress().note("No attempt is left to take up.")
+    return gate(runs.show_run(reader, run_id, call.output))
+
+
+def _carry_out(ready: Ready, call: Call, *, detach: bool) -> int:
+    worker = None
+    # The handler only counts: it may run while this thread holds a lock that printing needs.
+    signals: list[int] = []
+    with open_progress(call.settings) as progress:
         try:
-            worker = ready_run(plan, progress)
+            ready.build_images(progress)
         except KeyboardInterrupt:
             progress.note("Interrupted. Nothing was started.")
-            return _INTERRUPTED
-        interrupted = _wait(worker, progress)
+            return INTERRUPTED
+        on_stop_signals(lambda number, _: signals.append(number))
+        job, store = ready.save(), ready.library.store
+        follower = Follower(store, brief=True)
+        progress.join(follower.join(job.run_id))
+        if detach and not signals:
+            from lightsage.service import detached
+
+            detached.detach(ready, job)
+        else:
+            worker = Worker(job, ready.plan, store)
+            _wait(worker, follower, progress, signals)
     try:
-        if worker.store_error:
+        if worker and worker.store_error:
             raise worker.store_error
-        run = runs.show_run(Reader(settings), worker.run_id, output)
+        run = runs.show_run(Reader(call.settings), job.run_id, call.output)
     except StoreError as error:
         error.exit_code = Gate.UNDECIDED
         raise
-    return _INTERRUPTED if interrupted else gate(run)
+    return 0 if not worker else INTERRUPTED if signals else gate(run)
 
 
-def _wait(worker: Worker, progress: Progress) -> bool:
-    """Returns whether the user interrupted."""
-    # The handler only counts: it may run while this thread holds a lock that printing needs.
-    signals: list[int] = []
-    _on_stop_signals(lambda number, _: signals.append(number))
-    worker.start()
-    seen = 0
-    while not worker.wait(0.05):
+def _wait(worker: Worker, follower: Follower, progress: Progress, signals: list[int]) -> None:
+    seen, done = 0, False
+    while not done:
+        done = worker.wait(_POLL_SECONDS)
         if signals and not seen:
             seen = 1
             worker.cancel()
@@ -60,10 +82,14 @@ def _wait(worker: Worker, progress: Progress) -> bool:
             seen = 2
             worker.hurry()
             progress.note(f"Removing the containers in {LAST_CHANCE_SECONDS} s, cleaned up or not.")
-    return bool(seen)
+        try:
+            for event in follower.poll():
+                progress.show(event)
+        except StoreError:
+            continue  # The worker meets it too, and must be left to clean up.
 
 
-def _on_stop_signals(handler: Any) -> None:
+def on_stop_signals(handler: Any) -> None:
     signal.signal(signal.SIGINT, handler)
     signal.signal(signal.SIGTERM, handler)
     if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # `nohup` asked us to stay.

@@ -1,5 +1,6 @@
-"""Progress in a terminal: a bar, the tally, and what each running attempt is doing."""
+"""Progress in a terminal: for each run a bar, what its attempts do, and the last verdicts."""
 
+import threading
 import time
 from collections import Counter
 from contextlib import suppress
@@ -7,29 +8,33 @@ from itertools import islice
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
-from rich.progress_bar import ProgressBar
 from rich.spinner import Spinner
-from rich.table import Table
 from rich.text import Text
 
+from lightsage.cli.board import Board
 from lightsage.cli.output import plain
 from lightsage.cli.progress import Progress
-from lightsage.cli.views.words import STYLES, attempt_name, duration, outcome
-from lightsage.models.result import Phase, Result
+from lightsage.cli.views.words import STYLES, duration, outcome, time_left
+from lightsage.core.text import one_line, plural
+from lightsage.models.event import RunEvent, Snapshot
+
+_HEAD_LINES = 2
+_VERDICTS = 5
+_Part = str | tuple[str, str]
 
 
 class LiveProgress(Progress):
     def __init__(self) -> None:
         super().__init__()
+        self._lock = threading.Lock()  # Rich draws from a thread of its own.
         self._began = time.monotonic()
         self._step = "Starting"
-        self._active: dict[str, tuple[str, Phase, float]] = {}
-        self._tally: Counter[str] = Counter()
         self._spinner = Spinner("dots")
         self._console = Console(stderr=True)
         self._live = Live(
             console=self._console,
             get_renderable=self._render,
+            refresh_per_second=8,
             transient=True,
             redirect_stdout=False,
         )
@@ -46,38 +51,97 @@ class LiveProgress(Progress):
     def step(self, text: str) -> None:
         self._step = plain(text)
 
-    def attempt_entered(self, result: Result, phase: Phase) -> None:
+    def join(self, snapshot: Snapshot) -> None:
         with self._lock:
-            began = self._active[result.id][2] if result.id in self._active else time.monotonic()
-            self._active[result.id] = (plain(attempt_name(result)), phase, began)
+            self._boards[snapshot.run.id] = Board(snapshot)
 
-    def attempt_ended(self, result: Result) -> None:
+    def show(self, event: RunEvent) -> None:
         with self._lock:
-            self._active.pop(result.id, None)
-            self._tally[outcome(result.status, result.passed)] += 1
+            self._boards[event.run_id].apply(event)
+        if event.type == "step" and event.data["lasting"]:
+            self.note(event.message)
 
     def _render(self) -> RenderableType:
-        now = time.monotonic()
+        width, height = self._console.size
         with self._lock:
-            count, tally = len(self._active), self._tally.copy()
-            shown = list(islice(self._active.values(), max(min(self._console.height - 5, 16), 1)))
-        if not count and not tally:
-            self._spinner.update(text=Text(f"{self._step} ({duration(now - self._began)})"))
-            return self._spinner
-        summary = Text(f"{tally.total()}/{self._total}  {duration(now - self._began)}")
-        for word, number in sorted(tally.items()):
-            summary.append(f"  {number} {word}", STYLES[word])
-        head = Table.grid(padding=(0, 1))
-        head.add_row(ProgressBar(self._total, tally.total(), width=20), summary)
-        rows = [
-            Text.assemble(
-                (f"  {phase:8}", "cyan"),
-                (f"{duration(now - began):>7}  ", "dim"),
-                name,
-                no_wrap=True,
-                overflow="ellipsis",
-            )
-            for name, phase, began in shown
-        ]
-        more = [Text(f"  and {count - len(shown)} more", "dim")] if count > len(shown) else []
-        return Group(head, *rows, *more)
+            if not self._boards:
+                waited = duration(time.monotonic() - self._began)
+                self._spinner.update(text=Text(f"{self._step} ({waited})"))
+                return self._spinner
+            boards = sorted(self._boards.values(), key=lambda board: bool(board.ended))
+            shown = boards[: max((height - 2) // (_HEAD_LINES + 1), 1)]
+            room = (height - 2) // len(shown) - 1
+            lines = [line for board in shown for line in (*_lines(board, width, room), Text())]
+        if len(boards) > len(shown):
+            lines.append(Text(f"and {plural(len(boards) - len(shown), 'more run')}", "dim"))
+        return Group(*lines)
+
+
+def _lines(board: Board, width: int, room: int) -> list[Text]:
+    title = one_line(board.title, max(width - len(board.run_id) - 2, 10))
+    lines = [_line((title, "bold"), "  ", (board.run_id, "dim")), _summary(board, width)]
+    if board.ended:
+        return lines
+    if board.step and room > len(lines):
+        lines.append(_line(("  " + one_line(board.step, width), "cyan")))
+    room = max(room - len(lines), 0)
+    verdicts = list(board.results)[::-1][
+        : min(_VERDICTS, max(room // 3, room - len(board.running)))
+    ]
+    room -= len(verdicts)
+    running = list(
+        islice(board.running.values(), room if len(board.running) <= room else max(room - 1, 0))
+    )
+    rows = [(r.first, (r.phase, "cyan"), time.time() - r.first.time, r.tool_call) for r in running]
+    for event in verdicts:
+        word = outcome(event.data["status"], event.data["passed"])
+        rows.append((event, (word, STYLES[word]), event.data["seconds"], event.message))
+    table = _table(rows, width)
+    if room and len(running) < len(board.running):
+        phases = Counter(r.phase for r in islice(board.running.values(), len(running), None))
+        rest = ", ".join(f"{count} {phase}" for phase, count in phases.most_common())
+        table.insert(len(running), _line((f"  and {phases.total()} more: {rest}", "dim")))
+    return lines + table
+
+
+def _summary(board: Board, width: int) -> Text:
+    done, cells = board.tally.total(), max(min(width - 70, 40), 10)
+    full = cells * done // board.total
+    took = duration((board.ended.time if board.ended else time.time()) - board.began)
+    outlook = board.ended.message if board.ended else time_left(board.seconds_left())
+    return _line(
+        ("━" * full, "cyan"),
+        ("─" * (cells - full), "dim"),
+        f" {done}/{board.total}",
+        *((f"  {count} {word}", STYLES[word]) for word, count in board.tally.items() if count),
+        (f"  {took}{', ' * bool(outlook)}{outlook}", "dim"),
+    )
+
+
+def _table(rows: list[tuple[RunEvent, tuple[str, str], float, str]], width: int) -> list[Text]:
+    wide = width >= 120
+    places = [
+        f"prompt {event.prompt_index}, repeat {event.repeat_index}"
+        if wide
+        else f"p{event.prompt_index} r{event.repeat_index}"
+        for event, *_ in rows
+    ]
+    agents = [one_line(str(event.agent), min(width // 4, 40)) for event, *_ in rows]
+    place_width, agent_width = (max(map(len, texts), default=0) for texts in (places, agents))
+    return [
+        _line(
+            (f"  {word:8}", style),
+            (f"{duration(max(seconds, 0)):>7}  {place:{place_width}}  ", "dim"),
+            f"{agent:{agent_width}}  ",
+            one_line(text, width),
+        )
+        for (_, (word, style), seconds, text), place, agent in zip(
+            rows, places, agents, strict=True
+        )
+    ]
+
+
+def _line(*parts: _Part) -> Text:
+    pairs = [(part, "") if isinstance(part, str) else part for part in parts]
+    safe = ((plain(text), style) for text, style in pairs)
+    return Text.assemble(*safe, no_wrap=True, overflow="ellipsis")

@@ -1,8 +1,20 @@
-"""Options that several commands share."""
+"""Declares commands. Each takes the output format, and may take a table of flags."""
 
-from typing import Annotated
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, wraps
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from lightsage.cli.flags import Flag
+from lightsage.cli.output import Format
+
+if TYPE_CHECKING:
+    from lightsage.core.settings import Settings
+    from lightsage.inputs.faults import Faults
+    from lightsage.inputs.reading import Source
 
 RunId = Annotated[
     str | None, typer.Option("--run-id", metavar="ID", help="A run's id, or `latest`.")
@@ -10,3 +22,96 @@ RunId = Annotated[
 ResultId = Annotated[str | None, typer.Option("--result-id", metavar="ID", help="One attempt.")]
 Limit = Annotated[int, typer.Option("--limit", min=1, max=1000, help="The most to show.")]
 Offset = Annotated[int, typer.Option("--offset", min=0, max=2**31, help="How many to skip.")]
+AfterId = Annotated[
+    int, typer.Option("--after-id", min=0, max=2**62, help="Start after this event.")
+]
+_FORMAT = typer.Option("--output-format", case_sensitive=False, help="How to print the result.")
+_JSON = typer.Option("--json", help="Short for --output-format json.")
+
+
+@dataclass
+class Call:
+    output: Format
+    flags: dict[str, Any]
+    """Those of the table that were given."""
+    stray: list[str]
+
+    @cached_property
+    def settings(self) -> "Settings":
+        from lightsage.core.settings import Settings
+
+        return Settings()
+
+    def sources(self, *, values_needed: bool = True) -> "tuple[list[Source], Faults]":
+        """The file, the body and the flags, with the faults of the command line itself."""
+        from lightsage.core.text import plural
+        from lightsage.inputs.faults import Faults
+        from lightsage.inputs.reading import Source, body_source, file_source
+        from lightsage.inputs.variables import Shell
+
+        flags, faults = dict(self.flags), Faults()
+        if count := sum(bool(word.strip()) for word in self.stray):
+            # Not quoted: `--env NAME secret` is an easy slip.
+            faults.add(
+                f"No flag takes {plural(count, 'word')} of this command.",
+                "Quote values with spaces, repeat the flag for each value, and write NAME=VALUE.",
+            )
+        if models := flags.get("judge_model"):
+            flags["judge_model"] = models[0]
+            if len(models) > 1:
+                faults.add("--judge-model is given more than once.", "Name one model.")
+        readers = (("file", file_source), ("body", body_source))
+        sources = [read(flags.pop(key)) for key, read in readers if key in flags]
+        return [*sources, Source(flags, shell=Shell(self.settings.environ, values_needed))], faults
+
+
+def command(
+    app: typer.Typer, name: str, flags: Mapping[str, Flag] | None = None, text: str | None = None
+) -> Callable[[Callable[..., int | None]], None]:
+    """The function's first parameter is a `Call`; the others are typer's."""
+    table = flags or {}
+
+    def declare(function: Callable[..., int | None]) -> None:
+        @wraps(function)
+        def run(context: typer.Context, output_format: Format, as_json: bool, **own: Any) -> Any:
+            if table:
+                from setproctitle import setproctitle
+
+                # `--env NAME=VALUE` would otherwise show in every user's `ps` for the whole run.
+                setproctitle(context.command_path)
+            given = {key: own.pop(key) for key in table}
+            given = {key: value for key, value in given.items() if value not in (None, False, [])}
+            return function(
+                Call(Format.JSON if as_json else output_format, given, context.args), **own
+            )
+
+        parameters = [
+            _parameter("context", typer.Context, inspect.Parameter.empty),
+            *(
+                own.replace(kind=own.KEYWORD_ONLY)
+                for own in list(inspect.signature(function).parameters.values())[1:]
+            ),
+            *(_flag(key, flag) for key, flag in table.items()),
+            _parameter("output_format", Annotated[Format, _FORMAT], Format.PRETTY),
+            _parameter("as_json", Annotated[bool, _JSON], False),
+        ]
+        vars(run)["__signature__"] = inspect.Signature(parameters)
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        app.command(name, help=text, context_settings={"allow_extra_args": bool(table)})(run)
+
+    return declare
+
+
+def _flag(key: str, flag: Flag) -> inspect.Parameter:
+    text = flag.help + (" Repeats." if flag.many and key != "judge_model" else "")
+    option = typer.Option(
+        *flag.names.split(), metavar=flag.metavar or None, help=text, show_default=False
+    )
+    if not flag.metavar:
+        return _parameter(key, Annotated[bool, option], False)
+    return _parameter(key, Annotated[list[str] | None if flag.many else str | None, option], None)
+
+
+def _parameter(name: str, annotation: Any, default: Any) -> inspect.Parameter:
+    kind = inspect.Parameter.KEYWORD_ONLY
+    return inspect.Parameter(name, kind, annotation=annotation, default=default)

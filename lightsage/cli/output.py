@@ -6,9 +6,7 @@ import sys
 from collections.abc import Callable
 from enum import StrEnum
 from itertools import pairwise
-from typing import TYPE_CHECKING, Annotated, Any
-
-import typer
+from typing import TYPE_CHECKING, Any
 
 from lightsage.core.errors import InputError, LightsageError
 
@@ -24,16 +22,6 @@ class Format(StrEnum):
     PRETTY = "pretty"
     JSON = "json"
     YAML = "yaml"
-
-
-FormatOption = Annotated[
-    Format, typer.Option("--output-format", case_sensitive=False, help="How to print the result.")
-]
-JsonOption = Annotated[bool, typer.Option("--json", help="Short for --output-format json.")]
-
-
-def chosen(output_format: Format, as_json: bool) -> Format:
-    return Format.JSON if as_json else output_format
 
 
 def format_in(arguments: list[str]) -> Format:
@@ -55,16 +43,29 @@ def show(result: "BaseModel", output_format: Format, pretty: Callable[[], None])
     if output_format is Format.PRETTY:
         pretty()
     else:
-        _dump(result.model_dump(mode="json", by_alias=True), output_format)
+        dump(result.model_dump(mode="json", by_alias=True), output_format)
 
 
-def report(error: LightsageError, output_format: Format) -> None:
+def dump_event(event: "BaseModel", output_format: Format) -> None:
+    """A line of JSON, or a YAML document."""
+    data = event.model_dump(mode="json")
+    if output_format is Format.JSON:
+        print(json.dumps(data))
+    else:
+        print("---")
+        dump(data, output_format)
+
+
+def report(error: LightsageError, output_format: Format, *, in_one_line: bool) -> None:
     faults = error.faults if isinstance(error, InputError) else []
     if output_format is not Format.PRETTY:
         body: dict[str, Any] = {"code": error.code, "message": error.message}
         body["remedy"] = error.remedy.strip()
         body |= {"faults": [fault.model_dump() for fault in faults]} if faults else {}
-        _dump({"error": body}, output_format)
+        if in_one_line and output_format is Format.JSON:
+            print(json.dumps({"error": body}))
+        else:
+            dump({"error": body}, output_format)
     elif len(faults) > 1:
         lines = [f"  - {fault.message}\n    {fault.remedy}" for fault in faults]
         heading = f"Error: nothing was started. There are {len(faults)} things to fix:"
@@ -73,7 +74,7 @@ def report(error: LightsageError, output_format: Format) -> None:
         print(plain(f"Error: {error.message}\n{error.remedy}".rstrip()), file=sys.stderr)
 
 
-def _dump(data: Any, output_format: Format) -> None:
+def dump(data: Any, output_format: Format) -> None:
     if output_format is Format.JSON:
         # ASCII, so no terminal or locale can misread it; in pieces, so memory stays flat.
         pending: list[str] = []

@@ -64,9 +64,9 @@ def disk_full() -> SandboxLostError:
     )
 
 
-def suggest(word: str, known: "Iterable[str]") -> str:
-    """A sentence that names the nearest known word, or all of them."""
-    known = list(known)
-    if nearest := get_close_matches(word.lower(), known, n=1):
-        return f"Did you mean {nearest[0]}?"
-    return f"Use one of: {', '.join(known)}."
+def suggest(word: str, known: "Iterable[str]", otherwise: str | None = None) -> str:
+    """A sentence that names the nearest known word, or else all of them."""
+    spellings = {name.lower(): name for name in known}
+    if nearest := get_close_matches(word.lower()[:200], spellings, n=1):
+        return f"Did you mean {spellings[nearest[0]]}?"
+    return f"Use one of: {', '.join(spellings.values())}." if otherwise is None else otherwise

@@ -1,5 +1,6 @@
 """Ids and time stamps."""
 
+import re
 import secrets
 from datetime import UTC, datetime
 
@@ -10,3 +11,8 @@ def new_id(prefix: str) -> str:
 
 def now() -> datetime:
     return datetime.now(UTC)
+
+
+def is_id(text: str, prefix: str = "[a-z]+") -> bool:
+    """Loosely, so that a mistyped id is not taken for a command or a folder."""
+    return re.fullmatch(rf"{prefix}_[0-9][0-9a-z]*|{prefix}_[0-9a-f]{{6,}}", text) is not None

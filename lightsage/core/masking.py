@@ -125,9 +125,13 @@ class MaskedStream:
         self._buffer, self._done = "", self._masker.reach
         return cut_mark(count, "bytes")
 
+    def flush(self) -> str:
+        """All that was held back, for a reader who cannot wait for what comes next."""
+        return self._release(len(self._buffer))
+
     def close(self) -> str:
         self._buffer += self._decoder.decode(b"", final=True)
-        return self._release(len(self._buffer))
+        return self.flush()
 
     def _release(self, end: int) -> str:
         if end <= self._done:

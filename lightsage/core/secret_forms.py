@@ -59,7 +59,7 @@ def url_credentials(text: str) -> Iterator[str]:
         elif not colon and "http" in scheme.lower():
             found.append(account)
     for credential in found:
-        if credential and not credential.startswith("$"):
+        if credential and not credential.startswith("$") and "[secret:" not in credential:
             yield from dict.fromkeys([credential, unquote(credential)])
 
 

@@ -1,5 +1,6 @@
 """What the environment says. Read once, and passed down."""
 
+import hashlib
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -22,6 +23,12 @@ class Settings:
     def home(self) -> Path:
         home = self.get("LIGHTSAGE_HOME")
         return Path(home).expanduser().absolute() if home else user_data_path("lightsage")
+
+    @property
+    def home_id(self) -> str:
+        """Tells this store's containers from those of another on the same engine."""
+        place = os.fsencode(f"{os.uname().nodename}:{self.home.resolve()}")
+        return hashlib.sha256(place).hexdigest()[:16]
 
     @property
     def start_timeout(self) -> int:

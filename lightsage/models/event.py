@@ -1,12 +1,16 @@
-"""The trace: the same few kinds of event, whichever harness made them."""
+"""A run's events: its progress, and a trace of the same few kinds whichever harness made it."""
 
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from lightsage.models.base import Model
+from lightsage.models.run import RunOverview
 
-EventType = Literal[
+TraceType = Literal[
     "message", "reasoning", "tool_call", "tool_result", "file_change", "stderr", "error", "cut"
 ]
+ProgressType = Literal["run_started", "step", "phase", "result", "run_ended"]
+EventType = TraceType | ProgressType
+TRACE_TYPES = get_args(TraceType)
 
 
 class Event(Model):
@@ -14,6 +18,11 @@ class Event(Model):
     message: str
     tool_call_id: str | None = None
     data: dict[str, Any] = {}
+
+
+def phase_event(phase: str) -> Event:
+    """`done` follows the cleanup of an attempt whose result came before it."""
+    return Event(type="phase", message=phase)
 
 
 class TraceEvent(Event):
@@ -29,3 +38,27 @@ class TracePage(Model):
     data: list[TraceEvent]
     has_more: bool
     next_after_id: int
+
+
+class RunEvent(Event):
+    """As the monitor gives it. The fields of an attempt are null in an event of the whole run."""
+
+    event_id: int
+    run_id: str
+    time: float
+    """Seconds since 1970."""
+    child_job_id: str | None
+    agent: str | None
+    prompt: str | None
+    prompt_index: int | None
+    repeat_index: int | None
+
+
+class Snapshot(Model):
+    """Where a run stands, for one who joins it now."""
+
+    run: RunOverview
+    concurrency: int
+    after_id: int
+    events: list[RunEvent]
+    """Its last start, its last results, and what its running attempts last did."""

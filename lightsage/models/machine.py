@@ -24,3 +24,14 @@ class Diagnostic(Model):
 class Health(Model):
     ok: bool
     checks: list[Diagnostic]
+
+
+class Pruned(Model):
+    containers: list[str]
+    images: list[str]
+    dry_run: bool
+
+
+class Starter(Model):
+    file: str
+    schema_file: str

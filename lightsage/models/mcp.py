@@ -9,6 +9,7 @@ from pydantic import model_validator
 from lightsage.models.base import Model
 
 REFERENCE = re.compile(r"\$\{(?:env:)?(?P<name>[A-Za-z_]\w*)(?::-(?P<default>[^}]*))?\}")
+_URL_STARTS = ("http://", "https://", "${", "[secret:")
 _TYPES = {"streamablehttp": "http", "remote": "http", "local": "stdio"}
 
 
@@ -37,11 +38,6 @@ class McpServer(Model):
         kind = data.pop("transport", "http" if "url" in data else "stdio")
         kind = re.sub("[-_]", "", str(data.get("type", kind)).lower())
         data["type"] = _TYPES.get(kind, kind)
-        for key in ("env", "headers"):
-            if isinstance(data.get(key), dict):
-                data[key] = {name: _text(value) for name, value in data[key].items()}
-        if isinstance(data.get("args"), list):
-            data["args"] = [_text(value) for value in data["args"]]
         return data
 
     @model_validator(mode="after")
@@ -52,7 +48,7 @@ class McpServer(Model):
             raise ValueError(f"the stdio server {self.name} needs a command, and no url or headers")
         if self.type == "http" and (self.command or self.args or self.env):
             raise ValueError(f"the HTTP server {self.name} takes no command, args or env")
-        if self.type == "http" and not self.url.lower().startswith(("http://", "https://", "${")):
+        if self.type == "http" and not self.url.lower().startswith(_URL_STARTS):
             raise ValueError(f"the HTTP server {self.name} needs an http:// or https:// url")
         return self
 
@@ -82,8 +78,3 @@ class McpServer(Model):
             return values.get(match["name"]) or match["default"] or ""
 
         return self.rewritten(lambda text: REFERENCE.sub(fill, text))
-
-
-def _text(value: Any) -> Any:
-    """People write `"PORT": 8080` and `"DEBUG": true`."""
-    return str(value).lower() if isinstance(value, int | float) else value

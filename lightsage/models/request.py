@@ -1,9 +1,20 @@
 """What a user asks for: an eval, and how to run it."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    PlainSerializer,
+    SecretStr,
+    Tag,
+    ValidationInfo,
+    model_serializer,
+    model_validator,
+)
 
 from lightsage.models.base import Model
 from lightsage.models.mcp import McpServer
@@ -12,15 +23,21 @@ MAX_ATTEMPTS = 100_000
 MAX_CONCURRENCY = 1024
 MAX_PROMPT_BYTES = 4 * 2**20
 MAX_REQUEST_BYTES = 64 * 2**20
+MAX_DEPTH = 100
 # Linux refuses a single argument or variable of 128 KB.
 MAX_ARGUMENT_BYTES = 120 * 2**10
 MAX_SECONDS = 7 * 24 * 3600
 MIN_MEMORY = 64 * 2**20
+VARIABLE_NAME = re.compile("[A-Za-z_][A-Za-z0-9_]{0,199}")
+STORED = object()
+"""The context for reading a stored spec, whose masks may have taken a text past its limit."""
 _UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
 
 
 def _text(limit: int, *, blank: bool = False, nul: bool = False) -> AfterValidator:
-    def check(value: str | SecretStr) -> str | SecretStr:
+    def check(value: str | SecretStr, info: ValidationInfo) -> str | SecretStr:
+        if info.context is STORED:
+            return value
         text = value if isinstance(value, str) else value.get_secret_value()
         if not blank and not text.strip():
             raise ValueError("it is empty")
@@ -52,15 +69,45 @@ def _memory(value: Any) -> int:
     return size
 
 
-Prompt = Annotated[str, _text(MAX_PROMPT_BYTES, nul=True)]
 Line = Annotated[str, _text(MAX_ARGUMENT_BYTES)]
 Label = Annotated[str, _text(1024)]
-Secret = Annotated[SecretStr, _text(MAX_ARGUMENT_BYTES)]
 Seconds = Annotated[float, Field(gt=0, le=MAX_SECONDS, allow_inf_nan=False)]
+Secrets = Annotated[
+    dict[str, Annotated[SecretStr, _text(MAX_ARGUMENT_BYTES)] | None],
+    BeforeValidator(lambda given: dict.fromkeys(given) if isinstance(given, list) else given),
+    PlainSerializer(list, return_type=list[str]),
+]
+"""Values by name; None is one still to be filled. Only the names can be dumped."""
+SERVER_TAGS = ("<server>", "<saved>")
+ServerOrSaved = Annotated[
+    Annotated[McpServer, Tag(SERVER_TAGS[0])] | Annotated[Label, Tag(SERVER_TAGS[1])],
+    Discriminator(lambda given: SERVER_TAGS[isinstance(given, str)]),
+]
+SECRET_FIELDS = ("env", "setup_env", "placeholders")
+VARIABLE_FIELDS = (*SECRET_FIELDS, "vars")
+
+
+class Prompt(Model):
+    """A task. Its criteria and checks add to the eval's."""
+
+    text: Annotated[str, _text(MAX_PROMPT_BYTES, nul=True)]
+    id: Label | None = None
+    judges: list[Line] = Field(default_factory=list)
+    checks: list[Line] = Field(default_factory=list)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, given: Any) -> Any:
+        return {"text": given} if isinstance(given, str) else given
+
+    @model_serializer
+    def _briefly(self) -> str | dict[str, Any]:
+        given = {name: value for name, value in vars(self).items() if value}
+        return given if len(given) > 1 else self.text
 
 
 class EvalSpec(Model):
-    """All that defines a run except the values of its secrets."""
+    """All that defines a run."""
 
     name: Label | None = None
     prompts: list[Prompt] = []
@@ -71,9 +118,17 @@ class EvalSpec(Model):
     persona: Line | None = None
     repository: Line | None = None
     clis: list[Line] = []
-    mcps: list[McpServer] = []
+    mcps: list[ServerOrSaved] = []
+    skills: list[Line] = []
+    before_run: list[Line] = []
     setup_commands: list[Line] = []
     cleanup_commands: list[Line] = []
+    after_run: list[Line] = []
+    environment: Label | None = None
+    env: Secrets = {}
+    setup_env: Secrets = {}
+    placeholders: Secrets = {}
+    """Secrets that were typed into a URL or an MCP server, which now says `${NAME}`."""
     vars: dict[str, Annotated[str, _text(MAX_ARGUMENT_BYTES, blank=True)]] = {}
     tags: list[Label] = []
     image: Label | None = None
@@ -85,28 +140,64 @@ class EvalSpec(Model):
     command_timeout: Seconds = 600
     judge_model: Label | None = None
     min_pass_rate: float | None = Field(None, ge=0, le=1, allow_inf_nan=False)
+    hidden_files: list[Line] = []
+    """Left out of the repository: the files that hold this eval's criteria and secrets."""
 
     @property
     def attempt_count(self) -> int:
         return len(self.prompts) * len(self.agent) * self.runs
 
     @property
+    def servers(self) -> list[McpServer]:
+        """At launch, these are all of `mcps`."""
+        return [server for server in self.mcps if isinstance(server, McpServer)]
+
+    @property
+    def env_names(self) -> list[str]:
+        return [*self.env, *self.setup_env]
+
+    @property
+    def is_judged(self) -> bool:
+        return bool(self.judges) or any(prompt.judges for prompt in self.prompts)
+
+    @property
     def gate(self) -> float | None:
         """The share of planned attempts that must pass; None when nothing grades them."""
-        if not self.judges and not self.checks:
+        if not (self.is_judged or self.checks or any(prompt.checks for prompt in self.prompts)):
             return None
         return 1.0 if self.min_pass_rate is None else self.min_pass_rate
 
+    def judges_for(self, prompt_index: int) -> list[str]:
+        return self.judges + self.prompts[prompt_index].judges
+
+    def checks_for(self, prompt_index: int) -> list[str]:
+        return self.checks + self.prompts[prompt_index].checks
+
+    def secrets(self, *fields: str) -> dict[str, SecretStr]:
+        """The values that are known, of these fields or of all."""
+        pairs = (pair for name in fields or SECRET_FIELDS for pair in getattr(self, name).items())
+        return {name: value for name, value in pairs if value is not None}
+
 
 class EvalRequest(EvalSpec):
-    env: dict[str, Secret] = {}
-    setup_env: dict[str, Secret] = {}
+    """What one source says: a file, a body, the flags. Only the fields that it sets count."""
+
+    eval_id: Label | None = None
+    configuration_id: Label | None = None
+    without: list[Literal["skills", "mcps", "clis", "persona"]] = []
+    unset: list[Label] = []
+    dry_run: bool = False
+    setup_only: bool = False
+    detach: bool = False
 
 
 class PlanView(EvalSpec):
     """A dry run's answer."""
 
+    eval_id: str | None
+    configuration_id: str | None
     prompt_count: int
     planned: int = Field(serialization_alias="attempt_count")
-    env_names: list[str]
+    secret_names: list[str] = Field(serialization_alias="env_names")
     dry_run: bool = True
+    hidden_files: list[str] = Field([], exclude=True)

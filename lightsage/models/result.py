@@ -59,11 +59,21 @@ class Usage(Model):
     cost_usd: float | None = None
 
 
+class EarlierTry(Model):
+    """A try that was given up for another. Its id reads back its own result and trace."""
+
+    id: str
+    status: Status
+    error: Failure | None
+    usage: Usage
+
+
 class Result(Model):
     id: str
     agent: str
     agent_version: str | None = None
     prompt: str
+    prompt_id: str | None = None
     prompt_index: int
     repeat_index: int
     status: Status
@@ -84,6 +94,7 @@ class Result(Model):
     usage: Usage = Usage.model_construct()
     captured: bool = False
     """All evidence is stored, so a verdict needs no agent."""
+    earlier_tries: list[EarlierTry] = []
     started_at: datetime | None = None
     completed_at: datetime | None = None
 

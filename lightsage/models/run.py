@@ -46,6 +46,7 @@ class RunOverview(Model):
     runs: int
     attempt_count: int
     min_pass_rate: float | None
+    setup_only: bool
     created_at: datetime
     completed_at: datetime | None
     progress: Progress
@@ -54,8 +55,19 @@ class RunOverview(Model):
 
 class Run(RunOverview):
     install_output: list[CommandResult]
+    before_run_output: list[CommandResult]
+    after_run_output: list[CommandResult]
+    image_rebuilt: bool
+    """A resume had to install again, so not every attempt may have had the same bytes."""
     results: list[Result]
     results_truncated: bool
+
+
+class RunFilter(Model):
+    eval_id: str | None = None
+    tags: list[str] = []
+    """A run must have all of them."""
+    statuses: list[Status] = []
 
 
 class Group(Model):
@@ -74,5 +86,5 @@ class Group(Model):
 
 class Matrix(Model):
     prompts: list[str]
-    """The start of each."""
+    """The id or the start of each of the first few."""
     groups: list[Group]

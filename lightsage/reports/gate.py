@@ -4,6 +4,8 @@ from enum import IntEnum
 
 from lightsage.models.run import RunOverview
 
+INTERRUPTED = 130
+
 
 class Gate(IntEnum):
     MET = 0
@@ -13,6 +15,8 @@ class Gate(IntEnum):
 
 def gate(run: RunOverview) -> Gate:
     summary = run.summary
+    if run.error and run.error.code == "cancelled":
+        return Gate.UNDECIDED
     if run.min_pass_rate is None:
         return Gate.MET if run.progress.completed == summary.planned else Gate.UNDECIDED
     if not summary.graded:

@@ -1,6 +1,7 @@
 """Runs the agent, and decides whether its ending can be graded as its own."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from lightsage.agents import Agent
 from lightsage.agents.base import Task
@@ -9,11 +10,15 @@ from lightsage.backends.sandbox import Sandbox
 from lightsage.core.errors import AttemptError
 from lightsage.core.masking import Masker
 from lightsage.core.text import gist, one_line
+from lightsage.providers.catalog import Provider
 from lightsage.providers.ledger import Ledger
 from lightsage.providers.replies import is_context_overflow
 from lightsage.runner.agent_output import KEEP, AgentOutput
 from lightsage.runner.context import RunContext
 from lightsage.runner.recorder import Recorder
+
+if TYPE_CHECKING:
+    from lightsage.providers.gateway import Gateway
 
 _START_SECONDS = 60
 _GRACE_SECONDS = 5
@@ -53,15 +58,15 @@ class AgentStep:
 
     def _task(self, env: dict[str, str]) -> Task:
         request = self._request
-        for server in request.mcps:
+        for server in request.servers:
             if missing := sorted(server.required_names() - env.keys()):
                 message = f"The MCP server {server.name} needs {missing[0]}, and setup gave none."
                 raise AttemptError("mcp", "mcp_variable_missing", message)
         return Task(
             model=self._agent.model,
-            prompt=request.prompts[self._recorder.result.prompt_index],
+            prompt=request.prompts[self._recorder.result.prompt_index].text,
             persona=request.persona,
-            mcps=[server.filled(env) for server in request.mcps],
+            mcps=[server.filled(env) for server in request.servers],
             mcp_timeout=request.command_timeout,
             env_names=[*self._context.options.image.env | env],
         )
@@ -69,14 +74,17 @@ class AgentStep:
     def _with_gateway(self, sandbox: Sandbox, task: Task) -> Task:
         if not (provider := self._agent.harness.provider):
             return task
+        gateway = self._gateway(provider)
+        self._ledger = gateway.ledger
+        url = f"http://127.0.0.1:{sandbox.listen(gateway.serve)}"
+        return replace(task, gateway_url=url, gateway_key=gateway.key)
+
+    def _gateway(self, provider: Provider) -> "Gateway":
         from lightsage.providers.gateway import Gateway  # Spares other runs httpx's import.
 
         plan, client = self._context.plan, self._context.client
         assert client
-        gateway = Gateway(plan.endpoints[provider], client, Masker(plan.provider_keys))
-        self._ledger = gateway.ledger
-        url = f"http://127.0.0.1:{sandbox.listen(gateway.serve)}"
-        return replace(task, gateway_url=url, gateway_key=gateway.key)
+        return Gateway(plan.endpoints[provider], client, Masker(plan.provider_keys))
 
     def _no_proxy(self, env: dict[str, str]) -> dict[str, str]:
         """The gateway is on the sandbox's loopback, which no proxy can reach."""
@@ -120,10 +128,8 @@ class AgentStep:
 
     def check_gradable(self) -> None:
         """Raise if the agent never had a fair chance."""
+        self._check_servers()
         transcript, ledger = self._transcript, self._ledger
-        if transcript and transcript.mcp_fault:
-            message = f"An MCP server did not start: {transcript.mcp_fault}"
-            raise AttemptError("mcp", "mcp_unavailable", message)
         if not transcript or not ledger:
             return
         provider = self._agent.harness.provider
@@ -139,7 +145,14 @@ class AgentStep:
             message = f"Time ran out after {lost:.0f} s were lost to the provider {provider.name}."
             raise AttemptError("provider", "provider_timeout", message)
         if not ledger.replies:
-            said = self._recorder.masker.text(transcript.error or "")
-            said = one_line(said, 300) or gist(self._output.stderr)
-            message = f"{self._agent.harness.title} ended without one reply from its model. {said}"
-            raise AttemptError("agent", "no_model_reply", message.strip())
+            raise self._no_start("no_model_reply", "ended without one reply from its model")
+
+    def _check_servers(self) -> None:
+        if self._transcript and self._transcript.mcp_fault:
+            message = f"An MCP server did not start: {self._transcript.mcp_fault}"
+            raise AttemptError("mcp", "mcp_unavailable", message)
+
+    def _no_start(self, code: str, what: str) -> AttemptError:
+        said = self._recorder.masker.text((self._transcript and self._transcript.error) or "")
+        said = one_line(said, 300) or gist(self._output.stderr)
+        return AttemptError("agent", code, f"{self._agent.harness.title} {what}. {said}".strip())

@@ -2,26 +2,17 @@
 
 import threading
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
-from lightsage.backends.base import Backend, SandboxOptions
+from lightsage.backends.base import Image, SandboxOptions
+from lightsage.backends.docker import DockerBackend
 from lightsage.backends.images import Notes
-from lightsage.models.result import Phase, Result
 from lightsage.runner.plan import Plan
 from lightsage.store import Store
+from lightsage.store.journal import Journal
 
 if TYPE_CHECKING:
     import httpx
-
-
-class Listener(Notes, Protocol):
-    """Told of progress, from any thread."""
-
-    def run_started(self, run_id: str, total: int) -> None: ...
-
-    def attempt_entered(self, result: Result, phase: Phase) -> None: ...
-
-    def attempt_ended(self, result: Result) -> None: ...
 
 
 @dataclass
@@ -33,15 +24,28 @@ class WithheldFile:
     content: bytearray = field(default_factory=bytearray, repr=False)
 
 
-@dataclass
 class RunContext:
-    run_id: str
-    plan: Plan
-    store: Store
-    backend: Backend
-    options: SandboxOptions
-    listener: Listener
-    cancel: threading.Event
-    client: "httpx.Client | None"
-    """None when the run calls no model."""
-    withheld: list[WithheldFile] = field(default_factory=list)
+    def __init__(
+        self,
+        plan: Plan,
+        store: Store,
+        journal: Journal,
+        image: Image,
+        notes: Notes,
+        cancel: threading.Event,
+    ) -> None:
+        request = plan.request
+        self.run_id = journal.run_id
+        self.plan = plan
+        self.store = store
+        self.journal = journal
+        self.notes = notes
+        self.cancel = cancel
+        self.backend = DockerBackend(plan.engine, self.run_id, plan.settings.home_id)
+        self.options = SandboxOptions(image, request.network, request.cpus, request.memory)
+        self.client: httpx.Client | None = None
+        """None when the run calls no model."""
+        self.withheld: list[WithheldFile] = []
+        self.masker = plan.masker
+        self.handed_on: dict[str, str] = {}
+        """By the before-run commands. `masker` then knows these too."""

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from lightsage.backends.base import Image
 from lightsage.backends.commands import Collector, Command
-from lightsage.backends.docker import DockerBackend
 from lightsage.backends.images import Images, Notes, with_retries
 from lightsage.backends.sandbox import LastWill, Sandbox
 from lightsage.core.errors import AttemptError, disk_full
@@ -17,6 +16,9 @@ from lightsage.runner.context import RunContext, WithheldFile
 from lightsage.runner.plan import Plan
 from lightsage.sandbox import ROOT, WORKSPACE
 
+RUN_IMAGES = "lightsage-run"
+# The image that a run's was made from. It is blank if the run's cannot be used again.
+_BASE_LABEL = "lightsage.base"
 _MAX_WITHHELD = 64 * 2**20
 _INSTALL_PREAMBLE = (
     f"[ ! -x /usr/bin/apt-get ] || PATH={ROOT}/shims:$PATH; "
@@ -26,7 +28,7 @@ _INSTALL_ENV = {"DEBIAN_FRONTEND": "noninteractive", "PIP_BREAK_SYSTEM_PACKAGES"
 
 
 def run_image_tag(run_id: str) -> str:
-    return f"lightsage-run:{run_id}"
+    return f"{RUN_IMAGES}:{run_id}"
 
 
 def cached_image(plan: Plan, notes: Notes) -> Image:
@@ -36,7 +38,7 @@ def cached_image(plan: Plan, notes: Notes) -> Image:
         for name, spelling, commands in (
             ("pip", "pip3?", request.clis),
             ("npm", "np[mx]", request.clis),
-            ("brew", "brew", request.clis + request.setup_commands),
+            ("brew", "brew", request.clis + request.before_run + request.setup_commands),
         )
         if _calls(spelling, commands)
     ]
@@ -51,34 +53,47 @@ def _calls(program: str, commands: list[str]) -> bool:
     return any(re.search(rf"{start}{program}(?:\s|$)", command) for command in commands)
 
 
-def prepare(context: RunContext, backend: DockerBackend) -> None:
-    """Give `context` the run's own image. A run with nothing of its own builds nothing."""
-    request = context.plan.request
-    if not request.repository and not request.clis:
-        return
+def has_own_image(plan: Plan) -> bool:
+    return bool(plan.request.repository or plan.request.clis)
+
+
+def use_kept_image(context: RunContext, run_id: str) -> bool:
+    """Take up the image that the run had before, if it is still there and still fits."""
+    found = context.plan.engine.inspect(run_image_tag(run_id))
+    if not found or found["Config"]["Labels"].get(_BASE_LABEL) != context.options.image.id:
+        return False
+    _use(context, found["Id"])
+    return True
+
+
+def _use(context: RunContext, image_id: str) -> None:
+    context.options = replace(context.options, image=replace(context.options.image, id=image_id))
+
+
+def make_image(context: RunContext) -> None:
+    request, backend, tag = context.plan.request, context.backend, run_image_tag(context.run_id)
     # `--network` is a condition for the agent; a product that cannot be installed tests nothing.
     network = "host" if request.network in ("bridge", "none") else request.network
     with Sandbox(backend, replace(context.options, network=network), context.cancel) as sandbox:
         sandbox.greet(LastWill())
         if request.repository:
-            _copy_repository(context, backend, sandbox, Path(request.repository))
+            _copy_repository(context, sandbox, Path(request.repository))
         _install(context, sandbox)
-        context.listener.step("Saving the run's image")
+        context.notes.step("Saving the run's image")
         context.withheld = _withhold(context, sandbox)
         sandbox.perform("baseline")
-        image_id = backend.commit(sandbox.stream, run_image_tag(context.run_id))
-    context.options = replace(context.options, image=replace(context.options.image, id=image_id))
+        base = "" if context.withheld else context.options.image.id
+        _use(context, backend.commit(sandbox.stream, tag, f'{_BASE_LABEL}="{base}"'))
 
 
-def _copy_repository(
-    context: RunContext, backend: DockerBackend, sandbox: Sandbox, folder: Path
-) -> None:
+def _copy_repository(context: RunContext, sandbox: Sandbox, folder: Path) -> None:
     from lightsage.backends.workspace import archive  # Its ignore rules are slow to import.
 
     plan = context.plan
-    context.listener.step("Copying the repository")
-    files = archive(folder, sandbox.owner, plan.provider_keys, leave_out=plan.settings.home)
-    backend.upload(sandbox.stream, WORKSPACE, files)
+    context.notes.step("Copying the repository")
+    hidden = {plan.settings.home.resolve(), *map(Path, plan.request.hidden_files)}
+    files = archive(folder, sandbox.owner, plan.provider_keys, hidden)
+    context.backend.upload(sandbox.stream, WORKSPACE, files)
 
 
 def _install(context: RunContext, sandbox: Sandbox) -> None:
@@ -97,9 +112,9 @@ def _install(context: RunContext, sandbox: Sandbox) -> None:
         run("apt-get update", root=True)  # Images ship without package lists.
     results = []
     for script, shown in zip(plan.request.clis, plan.spec.clis, strict=True):
-        context.listener.note(f"Installing: {one_line(shown)}")
+        context.notes.note(f"Installing: {one_line(shown)}")
         results.append(result := with_retries(partial(run, script), context.cancel.wait))
-        context.store.runs.record_installs(context.run_id, results)
+        context.store.lifecycle.record_output(context.run_id, "install_output", results)
         if result.status != "succeeded":
             said = gist(result.output)
             message = f"The install command `{one_line(shown)}` {result.ending}: {said}"

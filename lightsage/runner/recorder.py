@@ -1,78 +1,83 @@
 """The one door from an attempt to the store. All that passes it is masked."""
 
 import time
+from typing import Literal
 
-from pydantic import SecretStr
-
-from lightsage.core.masking import MaskedStream, Masker
+from lightsage.core.masking import MaskedStream
 from lightsage.core.text import Ends
-from lightsage.models.event import Event, EventType
-from lightsage.models.result import Result
+from lightsage.models.event import Event, EventType, phase_event
+from lightsage.models.result import Phase, Result
 from lightsage.runner.context import RunContext
-from lightsage.store.evidence import Batch
+from lightsage.store.evidence import Chunk
 
 _FLUSH_SIZE = 2**20
-_FLUSH_SECONDS = 0.2
+# Pieces of text that come within this time are joined. A monitor gets them that much later.
+_JOIN_SECONDS = 0.05
 _PIECE_SIZE = 64 * 2**10
 
 
 class Recorder:
     def __init__(self, context: RunContext, result: Result) -> None:
-        self.masker = context.plan.masker
+        self.masker = context.masker
         self.result = result
         self._context = context
-        self._batch = Batch()
+        self._events: list[Event] = []
+        self._chunks: list[Chunk] = []
+        self._chunk_count = 0
         self._size = 0
-        self._oldest = 0.0
-        self._chunks = 0
+        self._handed_over = 0.0
 
-    def learn(self, secrets: dict[str, SecretStr]) -> None:
-        """Mask these too, also in what setup has already printed."""
-        if secrets:
-            self.masker = Masker(secrets.items(), self.masker)
-            for command in self.result.setup_output:
-                command.output = self.masker.text(command.output)
+    def enter(self, phase: Phase | Literal["done"]) -> None:
+        self._events.append(phase_event(phase))
+        self._hand_over()
 
     def event(self, event: Event) -> None:
         masker = self.masker
         event.message, event.data = masker.text(event.message), masker.data(event.data)
         event.tool_call_id = event.tool_call_id and masker.text(event.tool_call_id)
-        self._batch.events.append(event)
+        self._events.append(event)
         self._grew(len(event.message))
 
     def piece(self, kind: EventType, masked: str) -> None:
-        """Part of a stream of text. It joins the last piece while that is small and unsaved."""
-        events = self._batch.events
-        last = events[-1] if events else None
+        """Part of a stream of text. It joins the last piece while that is small and still here."""
+        last = self._events[-1] if self._events else None
         if last and last.type == kind and "piece" in last.data and len(last.message) < _PIECE_SIZE:
             last.message += masked
         else:
-            events.append(Event(type=kind, message=masked, data={"piece": True}))
+            self._events.append(Event(type=kind, message=masked, data={"piece": True}))
         self._grew(len(masked))
 
     def file_chunk(self, file_index: int, masked: bytes) -> None:
         if masked:
-            self._chunks += 1
-            self._batch.chunks.append((self._chunks, file_index, masked))
+            self._chunk_count += 1
+            self._chunks.append((self._chunk_count, file_index, masked))
             self._grew(len(masked))
 
     def _grew(self, size: int) -> None:
-        self._oldest = self._oldest or time.monotonic()
         self._size += size + 200
-        if self._size > _FLUSH_SIZE:
+        if self._size > _FLUSH_SIZE:  # Waiting for the write keeps memory flat.
             self._flush(None)
 
     def tick(self) -> None:
-        """Keep the stored trace fresh, in case the runner dies."""
-        if self._oldest and time.monotonic() - self._oldest > _FLUSH_SECONDS:
-            self._flush(None)
+        if self._events and (
+            "piece" not in self._events[-1].data
+            or time.monotonic() - self._handed_over > _JOIN_SECONDS
+        ):
+            self._hand_over()
 
     def save(self) -> None:
         self._flush(self.result)
 
+    def _hand_over(self) -> None:
+        self._context.journal.note(self.result.id, self._events)
+        self._events, self._handed_over = [], time.monotonic()
+
     def _flush(self, result: Result | None) -> None:
-        self._context.store.evidence.add(self._context.run_id, self.result.id, self._batch, result)
-        self._batch, self._size, self._oldest = Batch(), 0, 0.0
+        self._hand_over()
+        self._context.store.evidence.add(
+            self._context.journal, self.result.id, self._chunks, result
+        )
+        self._chunks, self._size = [], 0
 
 
 class TextTrace:

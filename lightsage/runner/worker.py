@@ -1,63 +1,62 @@
 """Works through one run: prepare, then attempts and judging in two pools of threads."""
 
+import os
 import resource
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from itertools import count
 from queue import SimpleQueue
 
-from lightsage.backends.base import SandboxOptions
-from lightsage.backends.docker import DockerBackend
-from lightsage.core.errors import StoreError
-from lightsage.core.ids import new_id
+from lightsage.backends.base import Image
+from lightsage.core.errors import CancelledError, SandboxLostError, StoreError
+from lightsage.models.event import Event, phase_event
 from lightsage.models.result import Failure, Status
 from lightsage.runner.attempt import Attempt
-from lightsage.runner.context import Listener, RunContext
+from lightsage.runner.context import RunContext
 from lightsage.runner.endings import CANCELLED, STOPS_THE_RUN, failure_of
+from lightsage.runner.housekeeping import cleanup_seconds, drop_older_run_images
 from lightsage.runner.plan import Plan
-from lightsage.runner.prepare import cached_image, prepare, run_image_tag
+from lightsage.runner.prepare import has_own_image, make_image, run_image_tag, use_kept_image
+from lightsage.runner.shared_state import shared_state
 from lightsage.store import Store
-from lightsage.store.liveness import RunLock
+from lightsage.store.journal import Journal
 
 LAST_CHANCE_SECONDS = 3
 _MAX_JUDGES = 32
+_FLUSH_SECONDS = 0.05
+_FLUSHES_PER_LOOK = 5
+
+
+@dataclass
+class Job:
+    """A run that is saved and locked, and waits for its worker."""
+
+    run_id: str
+    lock: int
+    image: Image
+    resumed: bool
 
 
 class Worker:
-    """Making one readies the cached images and may raise; nothing is saved until `start`."""
-
-    def __init__(self, plan: Plan, store: Store, listener: Listener) -> None:
-        request = plan.request
-        self.run_id = new_id("run")
+    def __init__(self, job: Job, plan: Plan, store: Store) -> None:
         self.store_error: StoreError | None = None
+        self._job = job
+        self._plan = plan
+        self._store = store
+        self._journal = Journal(store.database, job.run_id)
         self._cancel = threading.Event()
         self._give_up_at = float("inf")
+        self._worked = threading.Event()
         self._done = threading.Event()
         self._stopped: tuple[Status, Failure] | None = None
         self._to_judge: SimpleQueue[str | None] = SimpleQueue()
-        self._lock = RunLock(store.database.home, self.run_id)
-        client = None
-        if plan.endpoints or plan.judge:
-            from lightsage.providers.http import new_client  # 100 ms that other runs are spared.
-
-            client = new_client()
-        image = cached_image(plan, listener)
-        options = SandboxOptions(image, request.network, request.cpus, request.memory)
-        self._backend = DockerBackend(plan.engine, self.run_id)
-        self._context = RunContext(
-            self.run_id, plan, store, self._backend, options, listener, self._cancel, client
-        )
-
-    def start(self) -> None:
-        context = self._context
         _raise_descriptor_limit()
-        self._lock.acquire()
-        context.store.runs.create(self.run_id, context.plan.spec, context.plan.env_names)
-        context.listener.run_started(self.run_id, context.plan.spec.attempt_count)
         threading.Thread(target=self._work, daemon=True).start()
 
-    def wait(self, seconds: float) -> bool:
+    def wait(self, seconds: float | None = None) -> bool:
         return self._done.wait(seconds)
 
     def cancel(self) -> None:
@@ -69,23 +68,57 @@ class Worker:
         """After `cancel`: remove the containers soon, even if cleanup has not finished."""
         self._give_up_at = min(self._give_up_at, time.monotonic() + LAST_CHANCE_SECONDS)
 
+    def step(self, text: str, *, lasting: bool = False) -> None:
+        self._journal.note(None, [Event(type="step", message=text, data={"lasting": lasting})])
+
+    def note(self, text: str) -> None:
+        self.step(text, lasting=True)
+
     def _work(self) -> None:
         with ExitStack() as stack:
             stack.callback(self._done.set)
-            stack.callback(self._lock.release)
-            with self._stopping_on_error(), closing(self._backend):
-                self._join(self._threads(1, lambda: prepare(self._context, self._backend)))
-                self._run_pools()
+            stack.callback(os.close, self._job.lock)
+            (clerk,) = self._threads(1, self._keep_in_touch)
             with self._stopping_on_error():
-                self._context.store.runs.finish(self.run_id, *self._stopped or ())
-            if self._context.plan.request.repository or self._context.plan.request.clis:
-                self._backend.remove_image(run_image_tag(self.run_id))
+                self._context = self._new_context()
+                with closing(self._context.backend):
+                    self._run_pools()
+                self._tidy_images()
+            self._worked.set()
+            clerk.join()
+            with self._stopping_on_error():
+                self._journal.flush()
+            with self._stopping_on_error():
+                self._store.lifecycle.finish(self._job.run_id, *self._stopped or ())
+
+    def _keep_in_touch(self) -> None:
+        """Stores events as they come, and sees a cancellation from another process."""
+        for turn in count():
+            if self._worked.wait(_FLUSH_SECONDS):
+                return
+            self._journal.flush()
+            look = turn % _FLUSHES_PER_LOOK == 0 and not self._cancel.is_set()
+            if look and self._store.lifecycle.cancel_requested(self._job.run_id):
+                self.note("Cancelling on request: stopping agents and running cleanup.")
+                self.cancel()
+
+    def _new_context(self) -> RunContext:
+        context = RunContext(
+            self._plan, self._store, self._journal, self._job.image, self, self._cancel
+        )
+        if self._plan.endpoints or self._plan.judge:
+            from lightsage.providers.http import new_client  # 100 ms that other runs are spared.
+
+            context.client = new_client()
+        return context
 
     def _run_pools(self) -> None:
-        spec = self._context.plan.spec
+        spec = self._plan.spec
+        for result_id in self._store.attempts.having(self._job.run_id, "running"):
+            self._queue_for_judge(result_id)  # An earlier runner captured it.
         size = min(spec.concurrency, spec.attempt_count)
-        judges = self._threads(min(size, _MAX_JUDGES) if spec.judges else 0, self._judge_attempts)
-        self._join(self._threads(size, self._run_attempts))
+        judges = self._threads(min(size, _MAX_JUDGES) if spec.is_judged else 0, self._judge)
+        self._join(self._threads(1, lambda: self._run_sandboxes(size))[0])
         for _ in judges:
             self._to_judge.put(None)
         for judge in judges:
@@ -93,43 +126,82 @@ class Worker:
             while judge.is_alive() and not self._cancel.is_set():
                 judge.join(0.1)
 
-    def _run_attempts(self) -> None:
-        context = self._context
-        agents = context.plan.agents
-        while not self._stopped and (claimed := context.store.attempts.claim(self.run_id)):
-            position, result = claimed
-            Attempt(context, agents[position % len(agents)], result).run()
-            if result.status == "running":
-                context.listener.attempt_entered(result, "judge")
-                self._to_judge.put(result.id)
-                continue
-            if result.error and result.error.code in STOPS_THE_RUN:
-                self._stopped = self._stopped or ("cancelled", result.error)
-            context.listener.attempt_ended(result)
+    def _run_sandboxes(self, size: int) -> None:
+        if self._job.resumed:
+            self._outwait_last_runner()
+        if not self._store.attempts.having(self._job.run_id, "queued", limit=1):
+            return
+        if has_own_image(self._plan):
+            self._prepare()
+        with shared_state(self._context):
+            for thread in self._threads(size, self._run_attempts):
+                thread.join()
 
-    def _judge_attempts(self) -> None:
+    def _outwait_last_runner(self) -> None:
+        """Its containers may still be clearing the very resources that new attempts would make."""
+        backend = self._context.backend
+        deadline = time.monotonic() + cleanup_seconds(self._plan.spec)
+        for turn in count():
+            running = any(container["State"] == "running" for container in backend.containers())
+            if not running or time.monotonic() > deadline:
+                break
+            if turn == 0:
+                self.step("Waiting for the last runner's containers to clean up")
+            if self._cancel.wait(0.1):
+                raise CancelledError
+        backend.remove_all()
+
+    def _prepare(self) -> None:
+        run_id = self._job.run_id
+        if self._job.resumed:
+            if use_kept_image(self._context, run_id):
+                return
+            self._plan.engine.remove_image(run_image_tag(run_id))
+            if self._store.attempts.any_captured(run_id):
+                self.note("The run's image was not kept, so it is made again.")
+                self._store.lifecycle.record_rebuild(run_id)
+        make_image(self._context)
+
+    def _tidy_images(self) -> None:
+        if self._context.withheld:  # It is of no use without them, and they die with us.
+            self._plan.engine.remove_image(run_image_tag(self._job.run_id))
+        if has_own_image(self._plan):
+            with suppress(SandboxLostError):
+                drop_older_run_images(self._plan.engine, self._store, self._plan.settings)
+
+    def _run_attempts(self) -> None:
+        while not self._stopped and (claimed := self._store.attempts.claim(self._job.run_id)):
+            result = claimed[1]
+            Attempt(self._context, *claimed).run()
+            if result.status == "running":
+                self._queue_for_judge(result.id)
+            elif result.error and result.error.code in STOPS_THE_RUN:
+                self._stopped = self._stopped or ("cancelled", result.error)
+
+    def _queue_for_judge(self, result_id: str) -> None:
+        self._journal.note(result_id, [phase_event("judge")])
+        self._to_judge.put(result_id)
+
+    def _judge(self) -> None:
         from lightsage.runner.judge_step import judge_attempt  # It brings httpx with it.
 
         while (result_id := self._to_judge.get()) and not self._cancel.is_set():
-            self._context.listener.attempt_ended(judge_attempt(self._context, result_id))
+            judge_attempt(self._context, result_id)
 
-    def _threads(self, count: int, work: Callable[[], None]) -> list[threading.Thread]:
+    def _threads(self, size: int, work: Callable[[], None]) -> list[threading.Thread]:
         # Daemons, since one that is stuck in a call to Docker or a model must not block exit.
         guarded = self._stopping_on_error()(work)
-        threads = [threading.Thread(target=guarded, daemon=True) for _ in range(count)]
+        threads = [threading.Thread(target=guarded, daemon=True) for _ in range(size)]
         for thread in threads:
             thread.start()
         return threads
 
-    def _join(self, threads: list[threading.Thread]) -> None:
-        for thread in threads:
-            while thread.is_alive() and time.monotonic() < self._give_up_at:
-                thread.join(0.1)
-        if left := [thread for thread in threads if thread.is_alive()]:
-            self._backend.close()
-            deadline = time.monotonic() + LAST_CHANCE_SECONDS
-            for thread in left:  # Each now sees its sandbox end, and saves what it has.
-                thread.join(max(deadline - time.monotonic(), 0))
+    def _join(self, thread: threading.Thread) -> None:
+        while thread.is_alive() and time.monotonic() < self._give_up_at:
+            thread.join(0.1)
+        if thread.is_alive():
+            self._context.backend.close()
+            thread.join(LAST_CHANCE_SECONDS)  # Each attempt sees its sandbox end, and saves.
 
     @contextmanager
     def _stopping_on_error(self) -> Iterator[None]:
@@ -142,7 +214,7 @@ class Worker:
             self._stopped = ("cancelled", failure)
             self._cancel.set()
         except Exception as error:
-            failure = failure_of(error, self._cancel, self._context.plan.masker)
+            failure = failure_of(error, self._cancel, self._plan.masker)
             self._stopped = self._stopped or ("failed", failure)
 
 

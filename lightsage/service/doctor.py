@@ -11,11 +11,11 @@ from lightsage.backends.images import default_image_is_built
 from lightsage.core.errors import LightsageError
 from lightsage.core.masking import Masker
 from lightsage.core.settings import Settings
+from lightsage.inputs.secrets import provider_secrets
 from lightsage.judging.model import choose_judge
 from lightsage.models.machine import Diagnostic, Health
 from lightsage.models.request import size_in_words
 from lightsage.providers.catalog import Provider, endpoint
-from lightsage.runner.plan import provider_secrets
 from lightsage.store import Store
 
 _LOW_DISK = 2**30

@@ -1,22 +1,107 @@
-"""Starting a run."""
+"""Starting a run, and taking one up again."""
 
-from lightsage.models.request import PlanView
-from lightsage.runner.context import Listener
-from lightsage.runner.plan import Plan
-from lightsage.runner.worker import Worker
-from lightsage.store import Store
+from dataclasses import dataclass
+
+from lightsage.backends.images import Notes
+from lightsage.core.errors import LightsageError
+from lightsage.core.ids import new_id
+from lightsage.core.settings import Settings
+from lightsage.core.text import plural
+from lightsage.inputs.faults import Faults
+from lightsage.inputs.launch import Launch, compose, default_name, recompose
+from lightsage.inputs.library import Library
+from lightsage.inputs.reading import Source, read_layer
+from lightsage.models.request import EvalSpec, PlanView
+from lightsage.models.result import ACTIVE, Status
+from lightsage.models.saved import Kind
+from lightsage.runner.plan import Plan, make_plan
+from lightsage.runner.prepare import cached_image
+from lightsage.runner.worker import Job
+from lightsage.store.lifecycle import still_running
+from lightsage.store.runs import RunRecord
+from lightsage.store.saved import Draft, Record
 
 
-def describe_plan(plan: Plan) -> PlanView:
-    spec = plan.spec
-    return PlanView.model_construct(
-        **{**dict(spec), "min_pass_rate": spec.gate},
-        prompt_count=len(spec.prompts),
-        planned=spec.attempt_count,
-        env_names=plan.env_names,
-    )
+@dataclass
+class Ready:
+    """A checked plan. Nothing is saved or spent until `save`."""
+
+    plan: Plan
+    launch: Launch
+    library: Library
+    run_id: str
+    retaken: list[Status] | None = None
+    """For a resume: the statuses of the attempts to take up."""
+
+    def describe(self) -> PlanView:
+        spec, request = self.plan.spec, self.plan.request
+        fields = {name: getattr(spec, name) for name in EvalSpec.model_fields}
+        fields["min_pass_rate"] = spec.gate
+        return PlanView.model_construct(
+            **fields,
+            eval_id=request.eval_id,
+            configuration_id=request.configuration_id,
+            prompt_count=len(spec.prompts),
+            planned=spec.attempt_count,
+            secret_names=spec.env_names,
+        )
+
+    def build_images(self, notes: Notes) -> None:
+        spec = self.plan.spec
+        indexes = range(len(spec.prompts)) if spec.gate is not None else ()
+        if bare := sum(not spec.judges_for(i) and not spec.checks_for(i) for i in indexes):
+            notes.note(f"No check or criterion grades {plural(bare, 'prompt')}: those cannot pass.")
+        self._image = cached_image(self.plan, notes)
+
+    def save(self) -> Job:
+        lifecycle = self.library.store.lifecycle
+        if self.retaken:
+            lock = lifecycle.reopen(self.run_id, self.retaken)
+        else:
+            lock = lifecycle.create(self.run_id, self._record(), self._eval())
+        return Job(self.run_id, lock, self._image, resumed=bool(self.retaken))
+
+    def _record(self) -> RunRecord:
+        spec, request, lent = self.plan.spec, self.plan.request, self.library.lent
+        return RunRecord(
+            spec.model_dump(mode="json", include=set(EvalSpec.model_fields)),
+            spec.gate,
+            request.configuration_id,
+            request.setup_only,
+            {name: lent[v] for name, v in spec.secrets("placeholders").items() if v in lent},
+            self.plan.lifted.digests(self.library.vault),
+        )
+
+    def _eval(self) -> str | Draft:
+        if not (own := self.launch.own_eval):
+            return str(self.plan.request.eval_id)
+        record = Record(Kind.EVAL, default_name(own, self.plan.masker), {}, scope=self.launch.file)
+        return self.library.draft(record, own, self.plan.known)
 
 
-def ready_run(plan: Plan, listener: Listener) -> Worker:
-    """Builds any missing image. The run exists once the worker is started."""
-    return Worker(plan, Store(plan.settings.home), listener)
+def plan_run(sources: list[Source], settings: Settings, faults: Faults) -> Ready:
+    library = Library(settings)
+    launch = compose([read_layer(source, faults) for source in sources], library, faults)
+    launch.request.image = launch.request.image or settings.get("LIGHTSAGE_IMAGE")
+    return Ready(make_plan(launch, settings, faults), launch, library, new_id("run"))
+
+
+def plan_resume(
+    run_id: str, source: Source, settings: Settings, faults: Faults, *, retry_errors: bool
+) -> Ready | None:
+    """None when no attempt is left to take up. `source` gives secrets, and the concurrency."""
+    library = Library(settings)
+    run = library.store.runs.get(run_id, 0, 0)
+    if run.status in ACTIVE:
+        raise still_running(run_id)
+    if run.setup_only:
+        raise LightsageError("invalid_input", f"{run_id} only tried the setup.", "Launch it again.")
+    retaken: list[Status] = ["queued", "cancelled", "interrupted"]
+    retaken += ["failed"] if retry_errors else []
+    if not any(getattr(run.progress, status) for status in retaken):
+        return None
+    given = read_layer(source, faults)
+    launch = recompose(run_id, library.store.runs.record(run_id), given.spec, library, faults)
+    if "concurrency" in given.fields:
+        launch.request.concurrency = given.spec.concurrency
+    return Ready(make_plan(launch, settings, faults), launch, library, run_id, retaken)

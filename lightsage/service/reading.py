@@ -1,31 +1,47 @@
 """Reading runs back."""
 
 from lightsage.core.errors import LightsageError
+from lightsage.core.ids import is_id
 from lightsage.core.settings import Settings
 from lightsage.models.base import Page
 from lightsage.models.event import TracePage
 from lightsage.models.result import Result
-from lightsage.models.run import Matrix, Run, RunOverview
+from lightsage.models.run import Matrix, Run, RunFilter, RunOverview
+from lightsage.models.saved import Kind
 from lightsage.models.verdict import Analysis, AttemptAnalysis, JudgeIdentity, Judgement
 from lightsage.store import Store
+
+_MATRIX_ROWS = 100
 
 
 class Reader:
     def __init__(self, settings: Settings) -> None:
-        self._store = Store(settings.home)
-        self._store.runs.notice_dead_runners()
+        self._settings = settings
+        self.store = Store(settings.home)
+        self.store.lifecycle.active()  # A dead runner's run is ended here.
 
-    def runs(self, offset: int, limit: int) -> Page[RunOverview]:
-        return self._store.runs.page(offset, limit)
+    def runs(self, wanted: RunFilter, offset: int, limit: int) -> Page[RunOverview]:
+        """An eval that was deleted is still known by its id."""
+        if wanted.eval_id and not is_id(wanted.eval_id, Kind.EVAL.prefix):
+            from lightsage.inputs.library import Library
+
+            wanted.eval_id = Library(self._settings).get(Kind.EVAL, wanted.eval_id).id
+        return self.store.runs.page(wanted, offset, limit)
+
+    def cancel(self, run_id: str | None) -> str:
+        """Its runner sees the request, runs cleanup and ends the run."""
+        run_id = self.resolve(run_id)
+        self.store.lifecycle.request_cancel(run_id)
+        return run_id
 
     def run(self, run_id: str | None, offset: int, limit: int) -> Run:
-        return self._store.runs.get(self._resolve(run_id), offset, limit)
+        return self.store.runs.get(self.resolve(run_id), offset, limit)
 
     def matrix(self, run_id: str) -> Matrix:
-        return self._store.runs.matrix(run_id)
+        return self.store.runs.matrix(run_id, _MATRIX_ROWS)
 
     def result(self, run_id: str | None, result_id: str) -> Result:
-        return self._store.attempts.get(result_id, run_id and self._resolve(run_id))
+        return self.store.attempts.get(result_id, run_id and self.resolve(run_id))
 
     def analysis(
         self, run_id: str | None, result_id: str | None, offset: int, limit: int
@@ -37,7 +53,7 @@ class Reader:
             run = self.run(run_id, offset, limit)
             results, has_more = run.results, run.results_truncated
         ids = [result.id for result in results]
-        judgements = self._store.evidence.judgements(ids, whole=bool(result_id))
+        judgements = self.store.evidence.judgements(ids, whole=bool(result_id))
         data = [_analysis(result, judgements.get(result.id)) for result in results]
         return Page[AttemptAnalysis](data=data, has_more=has_more)
 
@@ -45,14 +61,14 @@ class Reader:
         if result_id:
             self.result(run_id, result_id)
         else:
-            run_id = self._resolve(run_id)
-        return self._store.evidence.trace(run_id, result_id, after, limit)
+            run_id = self.resolve(run_id)
+        return self.store.feed.trace(run_id, result_id, after, limit)
 
-    def _resolve(self, run_id: str | None) -> str:
+    def resolve(self, run_id: str | None) -> str:
         if not run_id:
-            remedy = "Pass --run-id ID, --run-id latest, or --result-id ID."
+            remedy = "Pass --run-id ID, or --run-id latest."
             raise LightsageError("invalid_input", "No run is named.", remedy)
-        return self._store.runs.resolve(run_id)
+        return self.store.runs.resolve(run_id)
 
 
 def _analysis(result: Result, judgement: Judgement | None) -> AttemptAnalysis:

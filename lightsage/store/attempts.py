@@ -1,17 +1,23 @@
 """Attempts: the queue that workers claim from, and their results."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, and_, bindparam, select, update
+from sqlalchemy import ColumnElement, Connection, and_, bindparam, insert, literal, select, update
 
 from lightsage.core.errors import LightsageError
-from lightsage.core.ids import now
+from lightsage.core.ids import new_id, now
 from lightsage.core.text import one_line
-from lightsage.models.result import ACTIVE, Failure, Result, Status
-from lightsage.store.database import Database
-from lightsage.store.tables import attempts, prompts
+from lightsage.models.event import Event
+from lightsage.models.request import Prompt
+from lightsage.models.result import ACTIVE, EarlierTry, Failure, Result, Status
+from lightsage.store.database import Database, storable
+from lightsage.store.journal import event_row
+from lightsage.store.tables import attempts, events, file_chunks, judgements, prompts
 
 _FIXED = ("id", "agent", "prompt_index", "repeat_index")
+_NOT_IN_DETAIL = {*_FIXED, "prompt", "prompt_id", "status", "earlier_tries"}
 _NEXT = (
     select(attempts.c.id)
     .filter_by(run_id=bindparam("run"), status="queued", passed=None)
@@ -24,11 +30,7 @@ _CLAIM = (
     .values(status="running")
     .returning(*attempts.c[_FIXED], attempts.c.position)
 )
-# A result that the run's end has settled is not written over by a thread that was too late.
-_SAVE = update(attempts).where(
-    attempts.c.id == bindparam("attempt"),
-    (attempts.c.status == "running") | (attempts.c.status == bindparam("same")),
-)
+_SAVE = update(attempts).filter_by(id=bindparam("attempt"), status=bindparam("was"))
 
 
 class Attempts:
@@ -37,16 +39,35 @@ class Attempts:
 
     def claim(self, run_id: str) -> tuple[int, Result] | None:
         """Take the next queued attempt. Returns its position, and it without its prompt."""
+        started = now()
         with self._database.write() as connection:
-            row = connection.execute(_CLAIM, {"run": run_id}).first()
+            values = {"run": run_id, "detail": {"started_at": started.isoformat()}}
+            row = connection.execute(_CLAIM, values).first()
         if row is None:
             return None
         fixed = {name: getattr(row, name) for name in _FIXED}
-        return row.position, Result(**fixed, prompt="", status="running", started_at=now())
+        return row.position, Result(**fixed, prompt="", status="running", started_at=started)
+
+    def having(self, run_id: str, status: Status, limit: int | None = None) -> list[str]:
+        query = select(attempts.c.id).filter_by(run_id=run_id, status=status).limit(limit)
+        with self._database.read() as connection:
+            return list(connection.scalars(query))
+
+    def any_captured(self, run_id: str) -> bool:
+        query = select(attempts.c.id).filter_by(run_id=run_id, try_of=None).limit(1)
+        query = query.where(attempts.c.status.in_(["completed", "running"]))
+        with self._database.read() as connection:
+            return connection.scalar(query) is not None
+
+    def run_of(self, result_id: str) -> str:
+        self.get(result_id, None)
+        query = select(attempts.c.run_id).filter_by(id=storable(result_id))
+        with self._database.read() as connection:
+            return str(connection.scalar(query))
 
     def get(self, result_id: str, run_id: str | None) -> Result:
         """One attempt, which must be of `run_id` if that is given."""
-        where = attempts.c.id == one_line(result_id.encode(errors="replace").decode())
+        where = attempts.c.id == storable(result_id)
         if run_id:
             where &= attempts.c.run_id == run_id
         with self._database.read() as connection:
@@ -60,32 +81,85 @@ class Attempts:
         return found[0]
 
 
-def save_result(connection: Connection, result: Result) -> None:
+def save_result(connection: Connection, run_id: str, result: Result) -> None:
+    """Its `result` event is written with its ending, so that there is exactly one."""
     faults = [c for c in result.cleanup_output if c.status != "succeeded"]
-    connection.execute(
-        _SAVE,
-        {
-            "attempt": result.id,
-            "same": result.status,
-            "status": result.status,
-            "passed": result.passed,
-            "reason": next(iter(result.failure_reasons), None),
-            "cleanup_fault": next((f"`{one_line(c.command)}` {c.ending}" for c in faults), None),
-            "detail": result.model_dump(mode="json", exclude={*_FIXED, "prompt", "status"}),
-        },
-    )
+    values = {
+        "attempt": result.id,
+        "status": result.status,
+        "passed": result.passed,
+        "reason": next(iter(result.failure_reasons), None),
+        "cleanup_fault": next((f"`{one_line(c.command)}` {c.ending}" for c in faults), None),
+        "detail": result.model_dump(mode="json", exclude=_NOT_IN_DETAIL),
+    }
+    if not connection.execute(_SAVE, values | {"was": "running"}).rowcount:
+        # Cleanup adds to an ended result, but a late thread cannot change how it ended.
+        connection.execute(_SAVE, values | {"was": result.status})
+    elif result.status != "running":
+        connection.execute(insert(events), event_row(run_id, result.id, _result_event(result)))
+
+
+def _result_event(result: Result) -> Event:
+    data = result.model_dump(mode="json", include={"status", "passed", "score", "error"})
+    began, ended = result.started_at, result.completed_at
+    data["seconds"] = (ended - began).total_seconds() if began and ended else None
+    return Event(type="result", message=next(iter(result.failure_reasons), ""), data=data)
 
 
 def end_active(connection: Connection, run_id: str, status: Status, error: Failure) -> None:
     """Settle the attempts that have not ended, keeping whatever each has saved."""
-    active = and_(attempts.c.run_id == run_id, attempts.c.status.in_(ACTIVE))
-    for result in read_results(connection, active & attempts.c.detail.is_not(None)):
+    for result in _each(connection, run_id, attempts.c.status == "running"):
         result.end(status, error)
-        save_result(connection, result)
-    detail = {"error": error.model_dump(), "failure_reasons": [error.message]}
+        save_result(connection, run_id, result)
+    unstarted = Result.model_construct(
+        id="", agent="", prompt="", prompt_index=0, repeat_index=0, status=status
+    )
+    unstarted.end(status, error)
+    active = and_(attempts.c.run_id == run_id, attempts.c.status.in_(ACTIVE))
+    row = event_row(run_id, None, _result_event(unstarted))
+    same = {name: literal(row[name], events.c[name].type) for name in row if name != "attempt_id"}
+    rows = select(attempts.c.id, *same.values()).where(active).order_by(attempts.c.position)
+    connection.execute(insert(events).from_select(["attempt_id", *same], rows))
+    detail = unstarted.model_dump(mode="json", include={"error", "failure_reasons"})
     connection.execute(
         update(attempts).where(active).values(status=status, reason=error.message, detail=detail)
     )
+
+
+def requeue(connection: Connection, run_id: str, statuses: list[Status]) -> None:
+    """Queue these again. One whose evidence is whole is `running`: it needs only the judge."""
+    chosen = attempts.c.status.in_(statuses) & attempts.c.position.is_not(None)
+    began = attempts.c.detail["started_at"].as_string().is_not(None)
+    for result in _each(connection, run_id, chosen & began):
+        if not result.captured or result.status == "failed":
+            _keep_as_earlier_try(connection, result)
+        if result.captured:
+            was, result.status = result.status, "running"
+            result.error, result.failure_reasons, result.completed_at = None, [], None
+            detail = result.model_dump(mode="json", exclude=_NOT_IN_DETAIL)
+            values = {"status": "running", "reason": None, "detail": detail}
+            connection.execute(_SAVE, {"attempt": result.id, "was": was, **values})
+    blank = dict.fromkeys(("passed", "reason", "cleanup_fault", "detail"))
+    connection.execute(
+        update(attempts).filter_by(run_id=run_id).where(chosen).values(status="queued", **blank)
+    )
+
+
+def _keep_as_earlier_try(connection: Connection, result: Result) -> None:
+    row = connection.execute(select(attempts).filter_by(id=result.id)).mappings().one()
+    copy = {**row, "id": new_id("result"), "position": None, "try_of": result.id}
+    connection.execute(insert(attempts), copy)
+    for table in (judgements,) if result.captured else (judgements, events, file_chunks):
+        connection.execute(
+            update(table).filter_by(attempt_id=result.id).values(attempt_id=copy["id"])
+        )
+
+
+def _each(connection: Connection, run_id: str, where: ColumnElement[bool]) -> Iterator[Result]:
+    """One at a time, since each may hold megabytes of output."""
+    query = select(attempts.c.id).filter_by(run_id=run_id).where(where)
+    for result_id in connection.scalars(query).all():
+        yield from read_results(connection, attempts.c.id == result_id)
 
 
 def in_order(run_id: str, offset: int, limit: int) -> ColumnElement[bool]:
@@ -99,17 +173,39 @@ def read_results(connection: Connection, where: ColumnElement[bool]) -> list[Res
     rows = connection.execute(select(attempts).where(where).order_by(attempts.c.position)).all()
     if not rows:
         return []
-    texts = read_prompts(connection, rows[0].run_id, {row.prompt_index for row in rows})
+    tasks = read_prompts(connection, rows[0].run_id, {row.prompt_index for row in rows})
+    tries = _earlier_tries(connection, [row.id for row in rows])
     results = []
     for row in rows:
         fields: dict[str, Any] = {name: getattr(row, name) for name in (*_FIXED, "status")}
-        results.append(Result(**fields, **(row.detail or {}), prompt=texts[row.prompt_index]))
+        task = tasks[row.prompt_index]
+        fields |= {"prompt": task.text, "prompt_id": task.id, "earlier_tries": tries[row.id]}
+        results.append(Result(**fields, **(row.detail or {})))
     return results
 
 
-def read_prompts(connection: Connection, run_id: str, indexes: set[int]) -> dict[int, str]:
+def _earlier_tries(connection: Connection, ids: list[str]) -> dict[str, list[EarlierTry]]:
+    detail = attempts.c.detail
+    query = (
+        select(*attempts.c["try_of", "id", "status"], detail["error"], detail["usage"])
+        .where(attempts.c.try_of.in_(ids))
+        .order_by(detail["started_at"].as_string(), detail["completed_at"].as_string())
+    )
+    tries = defaultdict(list)
+    for try_of, own_id, status, error, usage in map(list, connection.execute(query)):
+        tries[try_of].append(EarlierTry(id=own_id, status=status, error=error, usage=usage))
+    return tries
+
+
+def read_prompts(connection: Connection, run_id: str, indexes: set[int]) -> dict[int, Prompt]:
     """Read apart from their attempts, so that a long prompt is in memory once."""
-    query = select(prompts.c.prompt_index, prompts.c.text).where(
+    query = select(prompts.c.prompt_index, prompts.c.prompt).where(
         prompts.c.run_id == run_id, prompts.c.prompt_index.in_(indexes)
     )
-    return {row.prompt_index: row.text for row in connection.execute(query)}
+    return {row.prompt_index: stored_prompt(row.prompt) for row in connection.execute(query)}
+
+
+def stored_prompt(stored: str | dict[str, Any]) -> Prompt:
+    """Not checked again: masking may have taken it past a limit."""
+    fields: dict[str, Any] = {"text": stored} if isinstance(stored, str) else stored
+    return Prompt.model_construct(**fields)

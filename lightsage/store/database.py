@@ -15,13 +15,14 @@ from sqlalchemy.exc import DatabaseError, IntegrityError
 from lightsage.core.errors import StoreError
 from lightsage.store.tables import REVISION
 
+FILE_NAME = "lightsage.db"
 _BUSY_SECONDS = 120
 
 
 class Database:
     def __init__(self, home: Path) -> None:
         self.home = home
-        self.path = home / "lightsage.db"
+        self.path = home / FILE_NAME
         self._engine = create_engine(
             URL.create("sqlite", database=str(self.path)),
             connect_args={"timeout": _BUSY_SECONDS, "isolation_level": None},
@@ -52,6 +53,15 @@ class Database:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 
+    def shrink(self) -> None:
+        """Give the space of deleted rows back to the disk."""
+        with self._writing, self._explained(), self._engine.connect() as connection:
+            # As a script, or the driver would stop after the first page. It waits for no reader.
+            connection.connection.executescript(
+                "PRAGMA incremental_vacuum; PRAGMA busy_timeout = 0;"
+                f"PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = {1000 * _BUSY_SECONDS}"
+            )
+
     def _revision(self) -> str | None:
         with self.read() as connection:
             if not self._engine.dialect.has_table(connection, "alembic_version"):
@@ -69,6 +79,7 @@ class Database:
         with (self.home / "migration.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             with self._engine.connect() as connection:
+                connection.exec_driver_sql("PRAGMA auto_vacuum = INCREMENTAL")
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
             try:
                 with self.write() as config.attributes["connection"]:
@@ -98,3 +109,8 @@ class Database:
 
 def _configure(connection: sqlite3.Connection, _: object) -> None:
     connection.execute("PRAGMA foreign_keys = ON")
+
+
+def storable(text: str) -> str:
+    """An id or name as it was typed, fit for a query."""
+    return text.strip().encode(errors="replace").decode()

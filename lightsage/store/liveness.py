@@ -1,6 +1,9 @@
 """Whether a run's runner lives. The kernel drops its lock when it dies, and not when it sleeps."""
 
 import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -8,14 +11,21 @@ class RunLock:
     def __init__(self, home: Path, run_id: str) -> None:
         self._path = home / "locks" / run_id
 
-    def acquire(self) -> None:
+    def acquire(self) -> int:
+        """It is held until each process that has this descriptor closes it or ends."""
         self._path.parent.mkdir(exist_ok=True)
-        self._file = self._path.open("w")
-        fcntl.flock(self._file, fcntl.LOCK_EX)
+        descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o600)
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        return descriptor
 
-    def release(self) -> None:
-        self.discard()
-        self._file.close()
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        descriptor = self.acquire()
+        try:
+            yield
+        finally:
+            self.discard()
+            os.close(descriptor)
 
     def discard(self) -> None:
         self._path.unlink(missing_ok=True)

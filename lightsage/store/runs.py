@@ -1,180 +1,154 @@
-"""Runs: creating, ending and reading them."""
+"""Reading runs."""
 
 from collections import Counter
+from dataclasses import dataclass, field
 from datetime import UTC
-from itertools import product
 from typing import Any
 
-from sqlalchemy import Connection, Row, func, insert, select, update
+from sqlalchemy import Connection, Row, func, select
 
 from lightsage.core.errors import LightsageError
-from lightsage.core.ids import new_id, now
 from lightsage.core.text import one_line
 from lightsage.models.base import Page
-from lightsage.models.request import EvalSpec
-from lightsage.models.result import ACTIVE, CommandResult, Failure, Status
-from lightsage.models.run import Group, Matrix, Progress, Run, RunOverview, Summary
-from lightsage.store.attempts import end_active, in_order, read_results
-from lightsage.store.database import Database
-from lightsage.store.liveness import RunLock
-from lightsage.store.tables import attempts, evals, prompts, runs
+from lightsage.models.result import ACTIVE, Status
+from lightsage.models.run import Group, Matrix, Progress, Run, RunFilter, RunOverview, Summary
+from lightsage.store.attempts import in_order, read_results, stored_prompt
+from lightsage.store.database import Database, storable
+from lightsage.store.tables import attempts, prompts, run_tags, runs
 
-_RUNNER_DIED = Failure(
-    phase="runner", code="runner_died", message="The runner's process ended before the run did."
-)
+_DETAILS = ("install_output", "before_run_output", "after_run_output", "image_rebuilt")
+_OVERVIEW = select(*(column for column in runs.c if column.name not in _DETAILS))
+Tally = list[tuple[Status, bool | None, int]]
+
+
+@dataclass
+class RunRecord:
+    """What a run keeps of its launch. It holds no secret."""
+
+    spec: dict[str, Any]
+    gate: float | None = None
+    configuration_id: str | None = None
+    setup_only: bool = False
+    lenders: dict[str, list[str]] = field(default_factory=dict)
+    """For a placeholder that a saved entry can fill: that entry's id, and its own name for it."""
+    digests: dict[str, str] = field(default_factory=dict)
 
 
 class Runs:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def create(self, run_id: str, spec: EvalSpec, env_names: list[str]) -> None:
-        eval_id, created = new_id("eval"), now()
-        document = spec.model_dump(mode="json")
-        # Repeat by repeat with agents interleaved, so an early stop hits every agent alike.
-        order = product(range(spec.runs), range(len(spec.prompts)), spec.agent)
-        planned = [
-            {
-                "id": new_id("result"),
-                "position": position,
-                "repeat_index": repeat,
-                "prompt_index": prompt,
-                "agent": agent,
-            }
-            for position, (repeat, prompt, agent) in enumerate(order)
-        ]
-        with self._database.write() as connection:
-            connection.execute(
-                insert(evals).values(id=eval_id, name=spec.name, spec=document, created_at=created)
-            )
-            connection.execute(
-                insert(runs).values(
-                    id=run_id,
-                    eval_id=eval_id,
-                    status="running",
-                    spec={**document, "prompts": []},
-                    env_names=env_names,
-                    install_output=[],
-                    created_at=created,
-                )
-            )
-            connection.execute(
-                insert(prompts).values(run_id=run_id),
-                [{"prompt_index": index, "text": text} for index, text in enumerate(spec.prompts)],
-            )
-            connection.execute(insert(attempts).values(run_id=run_id, status="queued"), planned)
-
-    def record_installs(self, run_id: str, results: list[CommandResult]) -> None:
-        output = [result.model_dump() for result in results]
-        with self._database.write() as connection:
-            connection.execute(update(runs).filter_by(id=run_id).values(install_output=output))
-
-    def finish(self, run_id: str, rest: Status = "cancelled", error: Failure | None = None) -> None:
-        """End the run. With an `error`, the attempts that have not ended become `rest`."""
-        with self._database.write() as connection:
-            if connection.scalar(select(runs.c.status).filter_by(id=run_id)) not in ACTIVE:
-                return
-            if error:
-                end_active(connection, run_id, rest, error)
-            tally = _tally(connection, run_id)[0]
-            status: Status = "completed" if tally["completed"] else "failed"
-            if error and (tally[rest] or rest == "interrupted") and rest != "failed":
-                status = rest
-            connection.execute(
-                update(runs)
-                .filter_by(id=run_id)
-                .values(
-                    status=status,
-                    error=error.model_dump() if error and status != "completed" else None,
-                    completed_at=now(),
-                )
-            )
-
-    def notice_dead_runners(self) -> None:
-        with self._database.read() as connection:
-            active = connection.scalars(select(runs.c.id).where(runs.c.status.in_(ACTIVE))).all()
-        for run_id in active:
-            if not (lock := RunLock(self._database.home, run_id)).is_held():
-                self.finish(run_id, "interrupted", _RUNNER_DIED)
-                lock.discard()
-
     def resolve(self, run_id: str) -> str:
         query = select(runs.c.id).order_by(runs.c.created_at.desc()).limit(1)
         if run_id != "latest":
-            query = query.filter_by(id=one_line(run_id.encode(errors="replace").decode()))
+            query = query.filter_by(id=storable(run_id))
         with self._database.read() as connection:
             found: str | None = connection.scalar(query)
         if found is None:
-            missing = "There are no runs" if run_id == "latest" else f"There is no run {run_id!r}"
-            raise LightsageError(
-                "not_found",
-                f"{missing} in {self._database.home}.",
-                "`lightsage eval-runs list` shows the runs that there are.",
-            )
+            raise _no_such_run(run_id, f" in {self._database.home}")
         return found
 
-    def page(self, offset: int, limit: int) -> Page[RunOverview]:
-        columns = [column for column in runs.c if column.name != "install_output"]
-        query = select(*columns).order_by(runs.c.created_at.desc()).offset(offset).limit(limit + 1)
+    def page(self, wanted: RunFilter, offset: int, limit: int) -> Page[RunOverview]:
+        query = _OVERVIEW.order_by(runs.c.created_at.desc()).offset(offset).limit(limit + 1)
+        if wanted.eval_id:
+            query = query.filter_by(eval_id=storable(wanted.eval_id))
+        if wanted.statuses:
+            query = query.where(runs.c.status.in_(wanted.statuses))
+        for tag in wanted.tags:
+            tagged = select(run_tags.c.run_id).filter_by(tag=storable(tag))
+            query = query.where(runs.c.id.in_(tagged))
         with self._database.read() as connection:
             rows = connection.execute(query).all()
             data = [RunOverview(**_overview(connection, row)) for row in rows[:limit]]
         return Page[RunOverview](data=data, has_more=len(rows) > limit)
 
+    def find(self, run_id: str) -> RunOverview | None:
+        with self._database.read() as connection:
+            row = connection.execute(_OVERVIEW.filter_by(id=run_id)).first()
+            return RunOverview(**_overview(connection, row)) if row else None
+
     def get(self, run_id: str, offset: int, limit: int) -> Run:
         with self._database.read() as connection:
-            row = connection.execute(select(runs).filter_by(id=run_id)).one()
+            if not (row := connection.execute(select(runs).filter_by(id=run_id)).first()):
+                raise _no_such_run(run_id)
             overview = _overview(connection, row)
             results = read_results(connection, in_order(run_id, offset, limit))
         return Run(
             **overview,
-            install_output=row.install_output,
+            **{name: getattr(row, name) for name in _DETAILS},
             results=results,
             results_truncated=offset + len(results) < overview["attempt_count"],
         )
 
-    def matrix(self, run_id: str) -> Matrix:
+    def record(self, run_id: str) -> RunRecord:
+        columns = runs.c[tuple(RunRecord.__dataclass_fields__)]
+        tasks = select(prompts.c.prompt).filter_by(run_id=run_id).order_by(prompts.c.prompt_index)
+        with self._database.read() as connection:
+            row = connection.execute(select(*columns).where(runs.c.id == run_id)).mappings().one()
+            record = RunRecord(**row)
+            record.spec["prompts"] = list(connection.scalars(tasks))
+        return record
+
+    def matrix(self, run_id: str, most: int) -> Matrix:
+        """With the texts of the first `most` prompts."""
         keys = attempts.c["prompt_index", "agent", "status", "passed", "reason", "cleanup_fault"]
         groups = (
             select(*keys, func.count().label("count"), func.min(attempts.c.id).label("result_id"))
-            .filter_by(run_id=run_id)
+            .filter_by(run_id=run_id, try_of=None)
             .group_by(*keys)
             .order_by(attempts.c.prompt_index, func.min(attempts.c.position))
         )
-        texts = select(prompts.c.text).filter_by(run_id=run_id).order_by(prompts.c.prompt_index)
+        explained = attempts.c.reason.is_not(None) | attempts.c.cleanup_fault.is_not(None)
+        groups = groups.where((attempts.c.prompt_index < most) | explained)
+        texts = select(prompts.c.prompt).filter_by(run_id=run_id).order_by(prompts.c.prompt_index)
         with self._database.read() as connection:
+            tasks = map(stored_prompt, connection.scalars(texts.limit(most)))
             return Matrix(
-                prompts=[one_line(text, 200) for text in connection.scalars(texts)],
+                prompts=[one_line(task.id or task.text, 200) for task in tasks],
                 groups=[Group(**row) for row in connection.execute(groups).mappings()],
             )
 
 
-def _tally(connection: Connection, run_id: str) -> tuple[Counter[str], Counter[bool | None]]:
+def _no_such_run(run_id: str, where: str = "") -> LightsageError:
+    missing = "There are no runs" if run_id == "latest" else f"There is no run {run_id!r}"
+    remedy = "`lightsage eval-runs list` shows the runs that there are."
+    return LightsageError("not_found", f"{missing}{where}.", remedy)
+
+
+def count_attempts(connection: Connection, run_id: str) -> Tally:
     keys = attempts.c["status", "passed"]
-    statuses: Counter[str] = Counter()
-    verdicts: Counter[bool | None] = Counter()
-    query = select(*keys, func.count().label("attempts")).filter_by(run_id=run_id).group_by(*keys)
-    for row in connection.execute(query):
-        statuses[row.status] += row.attempts
-        verdicts[row.passed] += row.attempts
-    return statuses, verdicts
+    query = select(*keys, func.count()).filter_by(run_id=run_id).group_by(*keys)
+    rows = connection.execute(query.where(attempts.c.position.is_not(None)))
+    return [(row[0], row[1], row[2]) for row in rows]
+
+
+def read_overview(connection: Connection, run_id: str) -> RunOverview:
+    if not (row := connection.execute(_OVERVIEW.filter_by(id=run_id)).first()):
+        raise _no_such_run(run_id)
+    return RunOverview(**_overview(connection, row))
 
 
 def _overview(connection: Connection, row: Row[*tuple[Any, ...]]) -> dict[str, Any]:
-    spec = EvalSpec.model_construct(**row.spec)
-    statuses, verdicts = _tally(connection, row.id)
+    spec = row.spec
+    statuses: Counter[str] = Counter()
+    verdicts: Counter[bool | None] = Counter()
+    for status, passed, count in row.tally or count_attempts(connection, row.id):
+        statuses[status] += count
+        verdicts[passed] += count
     total = statuses.total()
     ended = total - statuses["queued"] - statuses["running"]
     percent = min(1000 * ended // total / 10, 99.9) if row.status in ACTIVE else 100
     graded = verdicts[True] + verdicts[False]
     shown = ("agent", "persona", "judges", "judge_model", "checks", "tags", "vars", "runs")
+    own = ("id", "eval_id", "configuration_id", "status", "error", "setup_only")
     return {
-        **{name: getattr(spec, name) for name in shown},
-        **{name: getattr(row, name) for name in ("id", "eval_id", "status", "error", "env_names")},
-        "eval_name": spec.name,
-        "prompt_count": total // (len(spec.agent) * spec.runs),
+        **{name: spec[name] for name in shown},
+        **{name: getattr(row, name) for name in own},
+        "eval_name": spec["name"],
+        "env_names": spec["env"] + spec["setup_env"],
+        "prompt_count": total // (len(spec["agent"]) * spec["runs"]),
         "attempt_count": total,
-        "min_pass_rate": spec.gate,
+        "min_pass_rate": row.gate,
         "created_at": row.created_at.replace(tzinfo=UTC),
         "completed_at": row.completed_at and row.completed_at.replace(tzinfo=UTC),
         "progress": Progress(total=total, percent=percent, **statuses),

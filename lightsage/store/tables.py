@@ -5,6 +5,7 @@ from sqlalchemy import (
     Boolean,
     Column,
     DateTime,
+    Float,
     ForeignKey,
     Index,
     Integer,
@@ -23,30 +24,68 @@ def _owner(name: str, target: str, *, primary_key: bool = False) -> Column[str]:
     return Column(name, Text, key, nullable=False, primary_key=primary_key)
 
 
-evals = Table(
-    "evals",
+# Evals, configurations and the catalogues' entries.
+saved = Table(
+    "saved",
     metadata,
     Column("id", Text, primary_key=True),
+    Column("kind", Text, nullable=False),
     Column("name", Text, nullable=False),
-    Column("spec", JSON, nullable=False),
+    # Within this the name is unique: a catalogue, a configuration's eval, an eval's file.
+    Column("scope", Text),
+    Column("parent_id", Text, ForeignKey("saved.id", ondelete="CASCADE")),
     Column("created_at", DateTime(timezone=True), nullable=False),
+    Column("updated_at", DateTime(timezone=True), nullable=False),
+    Column("sealed", JSON, nullable=False),
+    Column("digests", JSON, nullable=False),
+    Column("spec", JSON, nullable=False),
+    Index("saved_by_name", "kind", "name", "scope", unique=True),
+    Index("saved_by_time", "kind", "created_at"),
+    Index("saved_by_parent", "parent_id"),
+)
+
+uses = Table(
+    "uses",
+    metadata,
+    _owner("user_id", "saved.id", primary_key=True),
+    Column("used_id", Text, ForeignKey("saved.id"), primary_key=True),
+    Index("uses_by_used", "used_id"),
 )
 
 runs = Table(
     "runs",
     metadata,
     Column("id", Text, primary_key=True),
-    # No foreign key: a run outlives its eval.
+    # No foreign keys: a run outlives its eval.
     Column("eval_id", Text, nullable=False),
+    Column("configuration_id", Text),
     Column("status", Text, nullable=False),
-    Column("error", JSON),
-    Column("spec", JSON, nullable=False),
-    Column("env_names", JSON, nullable=False),
-    Column("install_output", JSON, nullable=False),
+    Column("cancel_requested", Boolean, nullable=False),
+    Column("setup_only", Boolean, nullable=False),
+    Column("image_rebuilt", Boolean, nullable=False),
+    Column("gate", Float),
     Column("created_at", DateTime(timezone=True), nullable=False),
     Column("completed_at", DateTime(timezone=True)),
+    Column("error", JSON),
+    # The count of attempts by status and verdict, once the run has ended.
+    Column("tally", JSON(none_as_null=True)),
+    Column("spec", JSON, nullable=False),
+    Column("lenders", JSON, nullable=False),
+    Column("digests", JSON, nullable=False),
+    Column("install_output", JSON, nullable=False),
+    Column("before_run_output", JSON, nullable=False),
+    Column("after_run_output", JSON, nullable=False),
     Index("runs_by_time", "created_at"),
-    Index("runs_by_status", "status"),
+    Index("runs_by_status", "status", "created_at"),
+    Index("runs_by_eval", "eval_id", "created_at"),
+)
+
+run_tags = Table(
+    "run_tags",
+    metadata,
+    _owner("run_id", "runs.id", primary_key=True),
+    Column("tag", Text, primary_key=True),
+    Index("run_tags_by_tag", "tag"),
 )
 
 # Apart from the run's spec, so that listing runs never reads them.
@@ -55,7 +94,7 @@ prompts = Table(
     metadata,
     _owner("run_id", "runs.id", primary_key=True),
     Column("prompt_index", Integer, primary_key=True, autoincrement=False),
-    Column("text", JSON, nullable=False),
+    Column("prompt", JSON, nullable=False),
 )
 
 attempts = Table(
@@ -63,7 +102,9 @@ attempts = Table(
     metadata,
     Column("id", Text, primary_key=True),
     _owner("run_id", "runs.id"),
-    Column("position", Integer, nullable=False),
+    # An earlier try has no place in the plan, only the id of the attempt that has it now.
+    Column("position", Integer),
+    Column("try_of", Text),
     Column("agent", Text, nullable=False),
     Column("prompt_index", Integer, nullable=False),
     Column("repeat_index", Integer, nullable=False),
@@ -71,9 +112,10 @@ attempts = Table(
     Column("passed", Boolean),
     Column("reason", Text),
     Column("cleanup_fault", Text),
-    Column("detail", JSON),
+    Column("detail", JSON(none_as_null=True)),
     Index("attempts_in_order", "run_id", "position", unique=True),
     Index("attempts_by_status", "run_id", "status", "passed", "position"),
+    Index("attempts_by_try", "try_of"),
 )
 
 events = Table(
@@ -81,7 +123,9 @@ events = Table(
     metadata,
     Column("id", Integer, primary_key=True),
     _owner("run_id", "runs.id"),
-    _owner("attempt_id", "attempts.id"),
+    Column("attempt_id", Text, ForeignKey("attempts.id", ondelete="CASCADE")),
+    Column("type", Text, nullable=False),
+    Column("time", Float, nullable=False),
     # UTF-8. As JSON, control bytes would take six times their size.
     Column("message", LargeBinary, nullable=False),
     Column("body", JSON, nullable=False),

@@ -26,7 +26,7 @@ def test_all_faults_are_listed_at_once(lightsage):
 
     causes = [
         "@missing.md cannot be read",
-        "--prompt: it is empty",
+        "--prompt number 2: it is empty",
         "no harness 'claud-code'",
         "Codex needs OPENAI_API_KEY",
         "does not name one command",

@@ -1,3 +1,4 @@
+import os
 import sqlite3
 import subprocess
 import sys
@@ -11,7 +12,8 @@ from lightsage.core.errors import StoreError
 from lightsage.models.request import EvalSpec
 from lightsage.runner.endings import CANCELLED
 from lightsage.store import Store
-from lightsage.store.evidence import Batch
+from lightsage.store.journal import Journal
+from lightsage.store.runs import RunRecord
 from lightsage.store.tables import REVISION, metadata
 
 
@@ -53,21 +55,34 @@ def test_damaged_store_is_named_and_kept(tmp_path):
     assert (tmp_path / "lightsage.db").read_text().startswith("not a database")
 
 
+def create_run(store, runs=1):
+    spec = EvalSpec(name="n", prompts=["p"], agent=["a"], runs=runs).model_dump(mode="json")
+    os.close(store.lifecycle.create("run_1", RunRecord(spec), "eval_1"))
+
+
 def test_late_result_does_not_reopen_an_ended_run(tmp_path):
-    store = Store(tmp_path)
-    store.runs.create("run_1", EvalSpec(name="n", prompts=["p"], agent=["a"]), [])
+    create_run(store := Store(tmp_path))
     _, result = store.attempts.claim("run_1")
-    store.runs.finish("run_1", "cancelled", CANCELLED)
+    store.lifecycle.finish("run_1", "cancelled", CANCELLED)
     result.status, result.passed = "completed", True
-    store.evidence.add("run_1", result.id, Batch(), result)
+    store.evidence.add(Journal(store.database, "run_1"), result.id, [], result)
 
     assert store.attempts.get(result.id, "run_1").status == "cancelled"
 
 
 def test_results_page_past_a_thousand(tmp_path):
-    store = Store(tmp_path)
-    store.runs.create("run_1", EvalSpec(name="n", prompts=["p"], agent=["a"], runs=1001), [])
+    create_run(store := Store(tmp_path), runs=1001)
     first, rest = store.runs.get("run_1", 0, 1000), store.runs.get("run_1", 1000, 1000)
 
     assert (first.results_truncated, rest.results_truncated) == (True, False)
     assert [r.repeat_index for r in first.results + rest.results] == list(range(1001))
+
+
+def test_deleting_a_run_gives_its_space_back(tmp_path):
+    create_run(store := Store(tmp_path))
+    _, result = store.attempts.claim("run_1")
+    store.evidence.add(Journal(store.database, "run_1"), result.id, [(1, 0, bytes(2**24))], None)
+    store.lifecycle.active()
+    store.lifecycle.delete("run_1")
+
+    assert sum(path.stat().st_size for path in tmp_path.glob("lightsage.db*")) < 2**20

@@ -1,13 +1,18 @@
 """Calls the `lightsage` command as a user does, in a home of its own."""
 
+import io
 import json
 import os
 import re
 import subprocess
 import sys
 import time
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
+
+from lightsage.cli import app
 
 PROGRAM = str(Path(sys.executable).with_name("lightsage"))
 
@@ -41,6 +46,10 @@ class Outcome:
         return json.loads(self.stdout)
 
     @property
+    def events(self):
+        return [json.loads(line) for line in self.stdout.splitlines()]
+
+    @property
     def results(self):
         assert "results" in self.json, self.stdout
         return self.json["results"]
@@ -61,9 +70,12 @@ class Process:
         self._paths = folder / "stdout", folder / "stderr"
         folder.mkdir()
         with self._paths[0].open("w") as stdout, self._paths[1].open("w") as stderr:
-            self.popen = subprocess.Popen(
-                command, env=env, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, **options
-            )
+            streams = {"stdin": subprocess.DEVNULL, "stdout": stdout, "stderr": stderr}
+            self.popen = subprocess.Popen(command, env=env, **streams | options)
+
+    @property
+    def stdout(self):
+        return self._paths[0].read_text()
 
     @property
     def stderr(self):
@@ -71,10 +83,10 @@ class Process:
 
     @property
     def run_id(self):
-        return wait_until(lambda: re.search(r"Started (run_\w+)", self.stderr))[1]
+        return wait_until(lambda: re.search(r"(?:Started|Resumed) (run_\w+)", self.stderr))[1]
 
     def wait(self):
-        outcome = Outcome(self.popen.wait(), self._paths[0].read_text(), self.stderr)
+        outcome = Outcome(self.popen.wait(), self.stdout, self.stderr)
         assert "Traceback" not in outcome.stderr, outcome.stderr
         return outcome
 
@@ -83,8 +95,9 @@ class Lightsage:
     def __init__(self, folder, env):
         self.folder = folder
         self.home = folder / "home"
-        # The developer's own keys and settings must never reach a test.
-        own = re.compile("LIGHTSAGE_|ANTHROPIC_|OPENAI_|GEMINI_|GOOGLE_GEMINI_|CI$")
+        # The developer's own keys and settings must never reach a test. Users have compiled
+        # modules, too, without which each command takes twice as long.
+        own = re.compile("LIGHTSAGE_|ANTHROPIC_|OPENAI_|GEMINI_|GOOGLE_GEMINI_|CI$|PYTHONDONTW")
         self.env = {name: value for name, value in os.environ.items() if not own.match(name)}
         self.env |= {"LIGHTSAGE_HOME": str(self.home), **env}
         self.launcher = []
@@ -100,6 +113,30 @@ class Lightsage:
 
     def __call__(self, *arguments):
         return self.spawn(*arguments).wait()
+
+    def ask(self, *arguments, **options):
+        """Any command, for its JSON."""
+        return self(*arguments, "--json", *flags(**options))
+
+    def create(self, *group, **options):
+        """Returns the new id."""
+        outcome = self.ask(*group, "create", **options)
+        assert outcome.code == 0, outcome
+        return outcome.json["id"]
+
+    def plan(self, *arguments, **options):
+        return self.ask("evals", "run", "--dry-run", *arguments, **options)
+
+    def resume(self, *arguments, **options):
+        return self.spawn(
+            "eval-runs", "resume", "--run-id", "latest", "--json", *arguments, *flags(**options)
+        )
+
+    def write(self, name, content):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return name
 
     def start(self, *arguments, **options):
         options = {"prompt": "Do the task.", "agent": "command:true"} | options
@@ -131,3 +168,22 @@ class Lightsage:
         for process in self._processes:
             process.popen.kill()
             process.popen.wait()
+
+
+class InProcess(Lightsage):
+    """The same commands without a process's start-up, for tests that make very many calls."""
+
+    def __call__(self, *arguments):
+        env = {name: value for name, value in self.env.items() if value is not None}
+        stdout, stderr = io.StringIO(), io.StringIO()
+        with (
+            mock.patch.dict(os.environ, env, clear=True),
+            chdir(self.folder),
+            redirect_stdout(stdout),
+            redirect_stderr(stderr),
+        ):
+            code = app.run(list(arguments))
+        (self.folder / "process-own").mkdir(exist_ok=True)
+        with (self.folder / "process-own/output").open("a") as output:
+            output.write(stdout.getvalue() + stderr.getvalue())
+        return Outcome(code, stdout.getvalue(), stderr.getvalue())

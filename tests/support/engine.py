@@ -11,6 +11,7 @@ import threading
 from contextlib import closing, suppress
 
 from lightsage.backends.images import DEBIAN, LOCAL_DEBIAN
+from lightsage.core.settings import Settings
 from tests.support.cli import wait_until
 
 RECIPES = {
@@ -67,6 +68,17 @@ def _foreign_image():
 
 def containers(engine, run_id):
     return engine.api.containers(all=True, filters={"label": f"lightsage.run={run_id}"})
+
+
+def run_images(engine, lightsage):
+    home = Settings({"LIGHTSAGE_HOME": str(lightsage.home)}).home_id
+    images = engine.api.images("lightsage-run", filters={"label": f"lightsage.home={home}"})
+    return [tag for image in images for tag in image["RepoTags"]]
+
+
+def remove_run_images(engine, lightsage):
+    for tag in run_images(engine, lightsage):
+        engine.remove_image(tag)
 
 
 class Outside:

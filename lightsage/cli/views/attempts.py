@@ -23,7 +23,7 @@ def print_result(result: Result) -> None:
     _heading(outcome(result.status, result.passed), result, result.id)
     for reason in result.failure_reasons:
         line(reason, indent=2)
-    _print_commands("Setup", result.setup_output)
+    print_commands("Setup", result.setup_output)
     if result.latency_ms is not None:
         ending = "was ended" if result.exit_code is None else f"exited {result.exit_code}"
         line(("Agent", "bold"), f" {ending} after {result.latency_ms / 1000:.1f} s")
@@ -32,14 +32,17 @@ def print_result(result: Result) -> None:
         line((f"{file.change:9}", "dim"), file.path, indent=2)
     if len(result.changed_files) > 100:
         line((f"and {len(result.changed_files) - 100} more files", "dim"), indent=2)
-    _print_commands("Check", result.check_output)
-    _print_commands("Cleanup", result.cleanup_output)
+    print_commands("Check", result.check_output)
+    print_commands("Cleanup", result.cleanup_output)
     for grader in result.grader_results:
         line(("Judge ", "bold"), grader.label)
         _print_verdicts(grader.criteria_verdicts)
+    for earlier in result.earlier_tries:
+        cause = earlier.error.message if earlier.error else earlier.status
+        line(("Earlier try ", "bold"), (earlier.id, "dim"), f" {cause}")
 
 
-def _print_commands(title: str, commands: list[CommandResult]) -> None:
+def print_commands(title: str, commands: list[CommandResult]) -> None:
     for command in commands:
         style = "green" if command.status == "succeeded" else "red"
         line((title, "bold"), f" `{one_line(command.command)}` ", (command.ending, style))

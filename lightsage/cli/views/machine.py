@@ -1,8 +1,8 @@
-"""The agents and the doctor's findings."""
+"""The agents, the doctor's findings, and what was pruned."""
 
-from lightsage.cli.views.terminal import line, table
+from lightsage.cli.views.terminal import columns, line
 from lightsage.models.base import Page
-from lightsage.models.machine import AgentInfo, Health
+from lightsage.models.machine import AgentInfo, Health, Pruned
 
 _STYLES = {"ok": "green", "warning": "yellow", "failed": "red"}
 
@@ -17,7 +17,7 @@ def print_agents(page: Page[AgentInfo]) -> None:
         ]
         for agent in page.data
     ]
-    table(["Id", "Version", "Key", "Example"], rows)
+    columns(["Id", "Version", "Key", "Example"], rows)
 
 
 def print_health(health: Health) -> None:
@@ -25,3 +25,12 @@ def print_health(health: Health) -> None:
         line((f"{check.status:8}", _STYLES[check.status]), f"{check.name:13}", check.message)
         if check.remedy:
             line((check.remedy, "dim"), indent=21)
+
+
+def print_pruned(pruned: Pruned) -> None:
+    verb = "Would remove" if pruned.dry_run else "Removed"
+    for noun, names in (("container", pruned.containers), ("image", pruned.images)):
+        for name in names:
+            line(f"{verb} the {noun} {name}.")
+    if not pruned.containers and not pruned.images:
+        line("There is nothing to remove.")

@@ -1,14 +1,15 @@
-"""A plan, a run and a list of runs."""
+"""A run, and a list of runs."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator
 
 from lightsage.cli.output import Format, show
-from lightsage.cli.views.terminal import Styled, line, table
-from lightsage.cli.views.words import STYLES, duration, outcome
+from lightsage.cli.views.attempts import print_commands
+from lightsage.cli.views.terminal import Styled, columns, line, table
+from lightsage.cli.views.words import STYLES, duration, outcome, percent, when
 from lightsage.core.text import one_line, plural
 from lightsage.models.base import Page
-from lightsage.models.request import PlanView, size_in_words
+from lightsage.models.result import Result
 from lightsage.models.run import RESULTS_PER_PAGE, Group, Matrix, Run, RunOverview
 from lightsage.reports.gate import Gate, gate
 from lightsage.service.reading import Reader
@@ -30,19 +31,45 @@ def show_run(
 ) -> Run:
     # The table is made from sums, so it needs no results.
     run = reader.run(run_id, offset, 0 if output is Format.PRETTY else limit)
-    show(run, output, lambda: _print_run(run, reader.matrix(run.id)))
+    show(run, output, lambda: _print_run(run, reader))
     return run
 
 
-def _print_run(run: Run, matrix: Matrix) -> None:
+def _print_run(run: Run, reader: Reader) -> None:
     took = run.completed_at and duration((run.completed_at - run.created_at).total_seconds())
     line((one_line(run.eval_name), "bold"))
     line((f"{run.id}  {run.eval_id}  {run.status}{f' after {took}' if took else ''}", "dim"))
     line()
+    if run.setup_only:
+        _print_setup(run, reader.run(run.id, 0, 1).results[0])
+        return
+    matrix = reader.matrix(run.id)
     _print_matrix(run, matrix)
     _print_reasons(run, matrix.groups)
+    _print_trouble(run)
     line()
     _print_totals(run)
+    for advice in _next_steps(run):
+        line((advice, "dim"))
+
+
+def _print_setup(run: Run, result: Result) -> None:
+    print_commands("Install", run.install_output)
+    print_commands("Before run", run.before_run_output)
+    print_commands("Setup", result.setup_output)
+    if result.output:
+        line(result.output)
+    print_commands("Cleanup", result.cleanup_output)
+    print_commands("After run", run.after_run_output)
+    undone = [c for c in result.cleanup_output + run.after_run_output if c.status != "succeeded"]
+    if result.error:
+        line((result.error.message, "red"))
+    elif result.status != "completed":
+        line(f"It is still under way: lightsage evals monitor --run-id {run.id}")
+    elif undone:
+        line(("The setup works, but its cleanup failed. No model was called.", "yellow"))
+    else:
+        line(("The setup works. No model was called.", "green"))
 
 
 def _print_matrix(run: Run, matrix: Matrix) -> None:
@@ -51,10 +78,10 @@ def _print_matrix(run: Run, matrix: Matrix) -> None:
         cells[group.prompt_index, group.agent][outcome(group.status, group.passed)] += group.count
     rows = [
         [str(index), one_line(prompt, 60), *(_cell(cells[index, agent]) for agent in run.agent)]
-        for index, prompt in enumerate(matrix.prompts[:_MAX_ROWS])
+        for index, prompt in enumerate(matrix.prompts)
     ]
     table(["#", "Prompt", *(one_line(agent, 40) for agent in run.agent)], rows)
-    _print_rest(len(matrix.prompts), "prompt")
+    _print_rest(run.prompt_count, "prompt")
 
 
 def _cell(tally: Counter[str]) -> list[Styled]:
@@ -85,12 +112,23 @@ def _print_reasons(run: Run, groups: list[Group]) -> None:
         if group.cleanup_fault:
             line((f"Cleanup {group.cleanup_fault}.", "yellow"), indent=2)
     _print_rest(len(explained), "reason")
-    if run_error:
+
+
+def _print_trouble(run: Run) -> None:
+    notes = [run.error.message] if run.error else []
+    notes += [
+        f"The after-run command `{one_line(command.command)}` {command.ending}."
+        for command in run.after_run_output
+        if command.status != "succeeded"
+    ]
+    if run.image_rebuilt:
+        notes.append("A resume installed again, so attempts may have met different versions.")
+    if notes:
         line()
-        line((run_error, "yellow"))
-    for install in run.install_output:
-        if install.status != "succeeded":
-            line("\n".join(install.output.splitlines()[-20:]), indent=2)
+        line(("\n".join(notes), "yellow"))
+    for command in run.install_output + run.before_run_output:
+        if command.status != "succeeded" and command.output.strip():
+            line("\n".join(command.output.splitlines()[-20:]), indent=2)
 
 
 def _print_rest(count: int, noun: str) -> None:
@@ -110,25 +148,30 @@ def _print_totals(run: Run) -> None:
         graded = "No attempt was graded, so there is no pass rate"
         if summary.pass_rate is not None:
             graded = (
-                f"Passed {summary.passed}/{summary.graded} graded ({_percent(summary.pass_rate)})"
+                f"Passed {summary.passed}/{summary.graded} graded ({percent(summary.pass_rate)})"
             )
         line((f"{graded}; {summary.passed}/{summary.planned} planned.{errors}", "bold"))
         if run.completed_at:
-            line(f"The gate, {_percent(run.min_pass_rate)} of planned, is ", _GATE[gate(run)], ".")
-    command = "analysis" if run.judges else "trace"
-    line((f"More: lightsage evals {command} --run-id {run.id}", "dim"))
+            line(f"The gate, {percent(run.min_pass_rate)} of planned, is ", _GATE[gate(run)], ".")
 
 
-def _percent(share: float) -> str:
-    """Rounded down, so that 100% is never a rounding."""
-    return f"{int(share * 1000 + 1e-9) / 10:g}%"
-
-
-def print_list(page: Page[RunOverview], offset: int) -> None:
-    if not page.data:
-        line("No runs. Start one with `lightsage evals run`.")
+def _next_steps(run: Run) -> Iterator[str]:
+    progress, target = run.progress, f"--run-id {run.id}"
+    if not run.completed_at:
+        yield f"To follow it: lightsage evals monitor {target}"
         return
-    table(["Id", "Started", "Status", "Passed", "Eval"], [_row(run) for run in page.data])
+    if progress.cancelled or progress.interrupted:
+        yield f"To go on: lightsage eval-runs resume {target}"
+    elif progress.failed:
+        yield f"To try the errors again: lightsage eval-runs resume {target} --retry-errors"
+    yield f"More: lightsage evals {'analysis' if run.judge_model else 'trace'} {target}"
+
+
+def print_list(page: Page[RunOverview], offset: int, *, filtered: bool) -> None:
+    if not page.data:
+        line("No run matches." if filtered else "No runs. Start one with `lightsage evals run`.")
+        return
+    columns(["Id", "Started", "Status", "Passed", "Eval"], [_row(run) for run in page.data])
     if page.has_more:
         line((f"More: --offset {offset + len(page.data)}", "dim"))
 
@@ -138,38 +181,8 @@ def _row(run: RunOverview) -> list[str]:
     passed = f"{summary.passed}/{summary.graded}" if summary.graded else "-"
     return [
         run.id,
-        run.created_at.astimezone().strftime("%Y-%m-%d %H:%M"),
+        when(run.created_at),
         run.status if run.completed_at else f"{run.status} {run.progress.percent:g}%",
         passed if summary.graded == summary.planned else f"{passed} of {summary.planned}",
         one_line(run.eval_name, 50),
     ]
-
-
-def print_plan(plan: PlanView) -> None:
-    factors = (plan.prompt_count, "prompt"), (len(plan.agent), "agent"), (plan.runs, "repeat")
-    matrix = " x ".join(plural(*factor) for factor in factors)
-    line((f"{matrix} = {plural(plan.planned, 'attempt')}, {plan.concurrency} at a time", "bold"))
-    cpus = f", {plan.cpus:g} CPUs" if plan.cpus else ""
-    sandbox = f"{plan.image or 'default image'}, network {plan.network}"
-    sections: dict[str, Sequence[str | None]] = {
-        "Prompts": plan.prompts,
-        "Agents": plan.agent,
-        "Persona": [plan.persona],
-        "Repository": [plan.repository],
-        "CLIs": plan.clis,
-        "MCP servers": [f"{server.name} ({server.type})" for server in plan.mcps],
-        "Setup": plan.setup_commands,
-        "Checks": plan.checks,
-        "Cleanup": plan.cleanup_commands,
-        "Criteria": plan.judges,
-        "Judge": [plan.judge_model],
-        "Secrets": plan.env_names,
-        "Variables": [f"{name}={value}" for name, value in plan.vars.items()],
-        "Sandbox": [f"{sandbox}, {size_in_words(plan.memory)}{cpus}"],
-        "Timeouts": [f"agent {plan.timeout:g} s, other commands {plan.command_timeout:g} s"],
-        "Gate": ["none" if plan.gate is None else f"{_percent(plan.gate)} of attempts pass"],
-    }
-    for title, values in sections.items():
-        for index, value in enumerate(filter(None, values)):
-            line((f"{'' if index else title:13}", "dim"), one_line(value))
-    line("This was a dry run: nothing was started or saved.")

@@ -1,11 +1,13 @@
 """Printing. Text goes in as text, never as markup."""
 
 import os
+import shutil
 import sys
 import textwrap
 from collections.abc import Sequence
 
 from lightsage.cli.output import plain
+from lightsage.core.text import one_line
 
 Styled = str | tuple[str, str]
 """Text, or text and a style."""
@@ -23,6 +25,16 @@ def line(*parts: Styled, indent: int = 0) -> None:
     print(textwrap.indent("".join(pieces), " " * indent))
 
 
+def columns(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """A list, one line a row. It is cut to the terminal's width, but never in its first column."""
+    cells = [[plain(one_line(cell, 60)) for cell in row] for row in (headings, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    room = max(shutil.get_terminal_size().columns, widths[0] + 2) if sys.stdout.isatty() else 1000
+    for number, row in enumerate(cells):
+        text = "  ".join(map(str.ljust, row, widths)).rstrip()
+        line((text if len(text) <= room else text[: room - 1] + "…", "" if number else "bold"))
+
+
 def table(headings: Sequence[str], rows: Sequence[Sequence[Sequence[Styled] | str]]) -> None:
     """A cell is text, or a list of styled parts."""
     from rich import box
@@ -37,8 +49,7 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[Sequence[Styled] | st
 
     grid = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for heading in headings:
-        # An id is of no use unless it is whole.
-        grid.add_column(cell(heading), overflow="fold", no_wrap=heading == "Id")
+        grid.add_column(cell(heading), overflow="fold")
     for row in rows:
         grid.add_row(*map(cell, row))
     console = Console(width=None if sys.stdout.isatty() else 160)

@@ -1,5 +1,6 @@
 """The words and colours that all views share."""
 
+from datetime import datetime
 from typing import Protocol
 
 from lightsage.core.text import one_line
@@ -17,9 +18,12 @@ STYLES = {
 
 
 class _Placed(Protocol):
-    agent: str
-    prompt_index: int
-    repeat_index: int
+    @property
+    def agent(self) -> str | None: ...
+    @property
+    def prompt_index(self) -> int | None: ...
+    @property
+    def repeat_index(self) -> int | None: ...
 
 
 def outcome(status: str, passed: bool | None) -> str:
@@ -30,10 +34,25 @@ def outcome(status: str, passed: bool | None) -> str:
 
 
 def attempt_name(attempt: _Placed) -> str:
-    agent = one_line(attempt.agent, 40)
+    agent = one_line(attempt.agent or "", 40)
     return f"prompt {attempt.prompt_index}, {agent}, repeat {attempt.repeat_index}"
 
 
 def duration(seconds: float) -> str:
     minutes, rest = divmod(int(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60}h {minutes % 60:02}m"
     return f"{minutes}m {rest:02}s" if minutes else f"{rest}s"
+
+
+def time_left(seconds: float | None) -> str:
+    return "" if seconds is None else f"about {duration(max(seconds, 1))} left"
+
+
+def when(moment: datetime) -> str:
+    return moment.astimezone().strftime("%Y-%m-%d %H:%M")
+
+
+def percent(share: float) -> str:
+    """Rounded down, so that 100% is never a rounding."""
+    return f"{int(share * 1000 + 1e-9) / 10:g}%"

@@ -1,4 +1,4 @@
-"""Evals, runs, attempts and their evidence."""
+"""What is saved, runs, attempts and their evidence."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -14,37 +14,69 @@ def _owner(name: str, target: str, *, primary_key: bool = False) -> sa.Column[st
 
 def upgrade() -> None:
     op.create_table(
-        "evals",
+        "saved",
         sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("kind", sa.Text, nullable=False),
         sa.Column("name", sa.Text, nullable=False),
-        sa.Column("spec", sa.JSON, nullable=False),
+        sa.Column("scope", sa.Text),
+        sa.Column("parent_id", sa.Text, sa.ForeignKey("saved.id", ondelete="CASCADE")),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("sealed", sa.JSON, nullable=False),
+        sa.Column("digests", sa.JSON, nullable=False),
+        sa.Column("spec", sa.JSON, nullable=False),
+        sa.Index("saved_by_name", "kind", "name", "scope", unique=True),
+        sa.Index("saved_by_time", "kind", "created_at"),
+        sa.Index("saved_by_parent", "parent_id"),
+    )
+    op.create_table(
+        "uses",
+        _owner("user_id", "saved.id", primary_key=True),
+        sa.Column("used_id", sa.Text, sa.ForeignKey("saved.id"), primary_key=True),
+        sa.Index("uses_by_used", "used_id"),
     )
     op.create_table(
         "runs",
         sa.Column("id", sa.Text, primary_key=True),
         sa.Column("eval_id", sa.Text, nullable=False),
+        sa.Column("configuration_id", sa.Text),
         sa.Column("status", sa.Text, nullable=False),
-        sa.Column("error", sa.JSON),
-        sa.Column("spec", sa.JSON, nullable=False),
-        sa.Column("env_names", sa.JSON, nullable=False),
-        sa.Column("install_output", sa.JSON, nullable=False),
+        sa.Column("cancel_requested", sa.Boolean, nullable=False),
+        sa.Column("setup_only", sa.Boolean, nullable=False),
+        sa.Column("image_rebuilt", sa.Boolean, nullable=False),
+        sa.Column("gate", sa.Float),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("completed_at", sa.DateTime(timezone=True)),
+        sa.Column("error", sa.JSON),
+        sa.Column("tally", sa.JSON(none_as_null=True)),
+        sa.Column("spec", sa.JSON, nullable=False),
+        sa.Column("lenders", sa.JSON, nullable=False),
+        sa.Column("digests", sa.JSON, nullable=False),
+        sa.Column("install_output", sa.JSON, nullable=False),
+        sa.Column("before_run_output", sa.JSON, nullable=False),
+        sa.Column("after_run_output", sa.JSON, nullable=False),
         sa.Index("runs_by_time", "created_at"),
-        sa.Index("runs_by_status", "status"),
+        sa.Index("runs_by_status", "status", "created_at"),
+        sa.Index("runs_by_eval", "eval_id", "created_at"),
+    )
+    op.create_table(
+        "run_tags",
+        _owner("run_id", "runs.id", primary_key=True),
+        sa.Column("tag", sa.Text, primary_key=True),
+        sa.Index("run_tags_by_tag", "tag"),
     )
     op.create_table(
         "prompts",
         _owner("run_id", "runs.id", primary_key=True),
         sa.Column("prompt_index", sa.Integer, primary_key=True, autoincrement=False),
-        sa.Column("text", sa.JSON, nullable=False),
+        sa.Column("prompt", sa.JSON, nullable=False),
     )
     op.create_table(
         "attempts",
         sa.Column("id", sa.Text, primary_key=True),
         _owner("run_id", "runs.id"),
-        sa.Column("position", sa.Integer, nullable=False),
+        sa.Column("position", sa.Integer),
+        sa.Column("try_of", sa.Text),
         sa.Column("agent", sa.Text, nullable=False),
         sa.Column("prompt_index", sa.Integer, nullable=False),
         sa.Column("repeat_index", sa.Integer, nullable=False),
@@ -52,15 +84,18 @@ def upgrade() -> None:
         sa.Column("passed", sa.Boolean),
         sa.Column("reason", sa.Text),
         sa.Column("cleanup_fault", sa.Text),
-        sa.Column("detail", sa.JSON),
+        sa.Column("detail", sa.JSON(none_as_null=True)),
         sa.Index("attempts_in_order", "run_id", "position", unique=True),
         sa.Index("attempts_by_status", "run_id", "status", "passed", "position"),
+        sa.Index("attempts_by_try", "try_of"),
     )
     op.create_table(
         "events",
         sa.Column("id", sa.Integer, primary_key=True),
         _owner("run_id", "runs.id"),
-        _owner("attempt_id", "attempts.id"),
+        sa.Column("attempt_id", sa.Text, sa.ForeignKey("attempts.id", ondelete="CASCADE")),
+        sa.Column("type", sa.Text, nullable=False),
+        sa.Column("time", sa.Float, nullable=False),
         sa.Column("message", sa.LargeBinary, nullable=False),
         sa.Column("body", sa.JSON, nullable=False),
         sa.Index("events_by_run", "run_id", "id"),

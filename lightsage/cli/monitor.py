@@ -1,0 +1,77 @@
+"""Watches runs that other processes are working on."""
+
+import sys
+import time
+
+from lightsage.cli.options import Call
+from lightsage.cli.output import Format, dump_event
+from lightsage.cli.progress import Progress, open_progress
+from lightsage.cli.views import runs
+from lightsage.cli.views.terminal import line
+from lightsage.reports.gate import INTERRUPTED, Gate, gate
+from lightsage.service.monitor import POLL_SECONDS, Follower
+from lightsage.service.reading import Reader
+
+_WORST_FIRST = (Gate.MISSED, Gate.UNDECIDED, Gate.MET)
+
+
+def monitor(call: Call, run_id: str | None, after_id: int) -> int:
+    reader, pretty = Reader(call.settings), call.output is Format.PRETTY
+    follower = Follower(reader.store, brief=pretty)
+    run_ids = [reader.resolve(run_id)] if run_id is not None else follower.watch_all()
+    if not run_ids:
+        Progress().note("No run is active.")
+        return 0
+    try:
+        if pretty:
+            _watch(call, follower, run_ids, each_step=True)
+        else:
+            _stream(follower, dict.fromkeys(run_ids, after_id), call.output)
+    except KeyboardInterrupt:
+        Progress().note("Stopped watching. Nothing was cancelled.")
+        return INTERRUPTED
+    gates: list[Gate] = []
+    for followed in follower.run_ids:
+        if pretty and gates:
+            line()
+        run = runs.show_run(reader, followed, call.output) if pretty else reader.run(followed, 0, 0)
+        gates.append(gate(run))
+    return min(gates, key=_WORST_FIRST.index)
+
+
+def cancel(call: Call, run_id: str | None) -> int:
+    reader = Reader(call.settings)
+    run_id = reader.cancel(run_id)
+    try:
+        _watch(call, Follower(reader.store, brief=True), [run_id], each_step=False)
+    except KeyboardInterrupt:
+        Progress().note("Stopped waiting. The run is cancelled all the same.")
+        return INTERRUPTED
+    runs.show_run(reader, run_id, call.output)
+    return 0
+
+
+def _watch(call: Call, follower: Follower, run_ids: list[str], *, each_step: bool) -> None:
+    snapshots = [follower.join(run_id) for run_id in run_ids]
+    if all(snapshot.run.completed_at for snapshot in snapshots):
+        return
+    with open_progress(call.settings, each_step=each_step) as progress:
+        while not follower.ended:
+            for snapshot in snapshots:
+                progress.join(snapshot)
+            time.sleep(POLL_SECONDS)
+            for event in follower.poll():
+                progress.show(event)
+            snapshots = [follower.join(run_id) for run_id in follower.newcomers()]
+
+
+def _stream(follower: Follower, cursors: dict[str, int], output: Format) -> None:
+    while cursors or not follower.ended:
+        for run_id, after in cursors.items():
+            follower.follow(run_id, after)
+        for event in follower.poll():
+            dump_event(event, output)
+        sys.stdout.flush()
+        if not follower.ended:
+            time.sleep(POLL_SECONDS)
+        cursors = follower.newcomers()

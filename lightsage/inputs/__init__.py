@@ -1,0 +1,1 @@
+"""From flags, files and what is saved to one request."""

@@ -1,0 +1,122 @@
+"""All that one launch asks for, once its layers are merged and its secrets are in place."""
+
+from dataclasses import dataclass, field, replace
+
+from lightsage.core.errors import LightsageError
+from lightsage.core.masking import Masker
+from lightsage.core.text import one_line
+from lightsage.inputs.faults import Faults
+from lightsage.inputs.layers import ADDED, Layer, merge
+from lightsage.inputs.library import Library, stored_layer
+from lightsage.inputs.placeholders import fill, with_values
+from lightsage.inputs.secrets import Secrets, secrets_of
+from lightsage.models.request import EvalRequest, EvalSpec
+from lightsage.models.saved import Kind
+from lightsage.store.runs import RunRecord
+from lightsage.store.saved import Record
+
+
+@dataclass
+class Launch:
+    request: EvalRequest = field(repr=False)
+    known: Secrets = field(default_factory=list)
+    """Secrets of layers that were overridden, which may still stand in some text."""
+    own_eval: EvalSpec | None = field(default=None, repr=False)
+    """To be saved with the run, when no saved eval was named."""
+    file: str | None = None
+
+
+def default_name(spec: EvalSpec, masker: Masker) -> str:
+    return one_line(masker.text(spec.prompts[0].text), 60) if spec.prompts else "Setup"
+
+
+def compose(given: list[Layer], library: Library, faults: Faults) -> Launch:
+    """`given` is the file, the body and the flags, in that order."""
+    for layer in given:
+        library.pin(layer, faults)
+    asked = merge(given).spec
+    launch = Launch(asked)
+    path = given[0].origin.file
+    if path and not asked.eval_id:
+        launch.own_eval, launch.file = merge(given[:1]).spec, str(path.resolve())
+        given[0].spec.name = launch.own_eval.name = launch.own_eval.name or path.stem
+        given[0].fields.add("name")
+    saved, configuration = _saved(launch, library)
+    layers = [library.opened(saved)] if saved and not launch.file else []
+    if configuration and launch.file:
+        # The file is the eval, so the configuration adds to its lists, but beats it in nothing.
+        layers, given = given[:1], [replace(given[0], fields=given[0].fields - ADDED), *given[1:]]
+    layers += [library.opened(configuration)] if configuration else []
+    layers = _with_environment(layers + given, library, faults)
+    merged = merge(layers)
+    faults.origins = {name: layer.origin for name, layer in merged.owners.items()}
+    request = launch.request = fill(merged, library.vault, faults)
+    library.expand(request, faults)
+    request.eval_id = saved.id if saved else None
+    request.configuration_id = configuration.id if configuration else None
+    launch.known = [secret for layer in layers for secret in secrets_of(layer.spec)]
+    if not saved and not launch.file:
+        launch.own_eval = asked
+    return launch
+
+
+def _saved(launch: Launch, library: Library) -> tuple[Record | None, Record | None]:
+    asked = launch.request
+    saved = library.get(Kind.EVAL, asked.eval_id) if asked.eval_id else None
+    if launch.own_eval and launch.own_eval.name:
+        saved = next(iter(library.find(Kind.EVAL, launch.own_eval.name, launch.file)), None)
+    if not asked.configuration_id:
+        return saved, None
+    scope = saved.id if saved else None
+    configuration = library.get(Kind.CONFIGURATION, asked.configuration_id, scope)
+    owner = library.get(Kind.EVAL, str(configuration.parent_id))
+    if (saved or launch.file) and (not saved or saved.id != owner.id):
+        raise LightsageError(
+            "invalid_input",
+            f"Nothing was started: {configuration.title} belongs to {owner.title}.",
+            f"Pass --eval-id {owner.id}, or a configuration of this eval.",
+        )
+    return owner, configuration
+
+
+def _with_environment(layers: list[Layer], library: Library, faults: Faults) -> list[Layer]:
+    """A profile goes just under the layer that names it."""
+    merged = merge(layers)
+    if not merged.spec.environment:
+        return layers
+    with faults.caught("env"):
+        profile = library.opened(library.get(Kind.ENVIRONMENT, merged.spec.environment))
+        at = next(i for i, layer in enumerate(layers) if layer is merged.owners["environment"])
+        return [*layers[:at], profile, *layers[at:]]
+    return layers
+
+
+def recompose(
+    run_id: str,
+    record: RunRecord,
+    given: EvalSpec,
+    library: Library,
+    faults: Faults,
+    *,
+    all_needed: bool = True,
+) -> Launch:
+    """A run's own spec, with only its secrets taken anew: from `given`, then from saved entries."""
+    layer = stored_layer(record.spec, f"the run {run_id}", record.digests)
+    spec, values = layer.spec, given.secrets()
+    missing = {*spec.env_names, *spec.placeholders} - values.keys()
+    with faults.caught():
+        for name in missing & record.lenders.keys():
+            lender, its_name = record.lenders[name]
+            for entry in library.find(Kind.of(lender), lender):
+                if value := library.values(entry, {its_name}).get(its_name):
+                    values[name] = value
+        for profile in library.find(Kind.ENVIRONMENT, spec.environment or ""):
+            values = library.values(profile, missing) | values
+    if not all_needed:
+        for names in (spec.env, spec.setup_env, spec.placeholders):
+            for name in names.keys() - values.keys():
+                del names[name]
+    layer.spec = with_values(spec, values)
+    request = fill(merge([layer]), library.vault, faults)
+    request.env = {name: value for name, value in request.env.items() if name in spec.env}
+    return Launch(request, list(values.items()))

@@ -1,0 +1,44 @@
+"""Where a request's values were written, so that a fault can point at them."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from lightsage.core.text import one_line
+
+Place = tuple[str | int, ...]
+_PLURAL_FLAGS = ("runs", "cpus")
+
+
+def flag(key: str) -> str:
+    """`setup_commands` is given as `--setup-command`."""
+    return "--" + (key if key in _PLURAL_FLAGS else key.removesuffix("s")).replace("_", "-")
+
+
+@dataclass
+class Origin:
+    label: str = ""
+    """Empty for flags."""
+    file: Path | None = None
+    lines: dict[Place, int] = field(default_factory=dict)
+    items: dict[Place, str] = field(default_factory=dict)
+    """Names for the items of a list that came from somewhere else again."""
+
+    def path(self, given: str) -> Path:
+        """A path in a file is relative to that file."""
+        return (self.file.parent if self.file else Path()) / Path(given).expanduser()
+
+    def name(self, *place: str | int) -> str:
+        inside = place[2:]
+        if not (head := self.items.get(place[:2])):
+            inside = place[1:]
+            head = self._head(place)
+        words = [f"number {p + 1}" if isinstance(p, int) else one_line(p, 60) for p in inside]
+        return " ".join([head, *words])
+
+    def _head(self, place: Place) -> str:
+        key = one_line(str(place[0]), 60)
+        if not self.label:
+            return flag(key)
+        lines = (self.lines.get(place[:size]) for size in range(len(place), 0, -1))
+        line = next(filter(None, lines), None)
+        return f"{self.label}, line {line}: {key}" if line else f"{self.label}: {key}"

@@ -1,0 +1,86 @@
+"""Finds what runs have left on the engine. What is live, or not ours, is never among it."""
+
+import re
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any
+
+from lightsage.backends.docker import HOME_LABEL, RUN_LABEL
+from lightsage.backends.engine import IMAGE_LABEL, Engine
+from lightsage.backends.images import last_used
+from lightsage.core.ids import now
+from lightsage.core.settings import Settings
+from lightsage.models.request import STORED, EvalSpec
+from lightsage.runner.prepare import RUN_IMAGES
+from lightsage.store import Store
+from lightsage.store.liveness import RunLock
+
+# Those of the last few runs stay, for `eval-runs shell` and `--retry-errors`.
+_RUN_IMAGES_KEPT = 5
+_CACHED = re.compile(r"lightsage-(?!run:)[a-z]+:[0-9a-f]{16}")
+_RESUMABLE = ("cancelled", "interrupted")
+
+
+def cleanup_seconds(spec: EvalSpec) -> float:
+    """The longest that a container goes on once its runner is dead."""
+    return max(len(spec.cleanup_commands), len(spec.after_run)) * spec.command_timeout
+
+
+def _is_live(settings: Settings, run_id: str) -> bool:
+    """Ask only after listing: a run takes its lock before it makes anything."""
+    return RunLock(settings.home, run_id).is_held()
+
+
+def _containers(engine: Engine) -> list[dict[str, Any]]:
+    with engine.explained():
+        found = engine.api.containers(all=True, filters={"label": RUN_LABEL})
+    # It is blank in a container that someone else started from one of our images.
+    return [c for c in found if re.fullmatch(r"\w+", c["Labels"][RUN_LABEL])]
+
+
+def stray_containers(engine: Engine, store: Store, settings: Settings) -> Iterator[dict[str, Any]]:
+    for container in _containers(engine):
+        run_id = container["Labels"][RUN_LABEL]
+        run = store.runs.find(run_id)
+        home = container["Labels"].get(HOME_LABEL)
+        if not (home == settings.home_id if home else run) or _is_live(settings, run_id):
+            continue
+        if container["State"] == "running" and home:
+            if not run or not run.completed_at:
+                continue  # It is cleaning up, and will remove itself.
+            spec = EvalSpec.model_validate(store.runs.record(run_id).spec, context=STORED)
+            if (now() - run.completed_at).total_seconds() < cleanup_seconds(spec):
+                continue
+        yield container
+
+
+def run_images(engine: Engine, store: Store, settings: Settings, *, all_: bool) -> list[str]:
+    """Newest first. Those of runs that wait to be resumed count only with `all_`."""
+    with engine.explained():
+        found = engine.api.images(RUN_IMAGES, filters={"label": f"{HOME_LABEL}={settings.home_id}"})
+    tags = []
+    for image in sorted(found, key=lambda image: image["Created"], reverse=True):
+        for tag in image["RepoTags"] or ():
+            repository, _, run_id = tag.partition(":")
+            if repository == RUN_IMAGES and not _is_live(settings, run_id):
+                run = store.runs.find(run_id)
+                waits = run and (run.status in _RESUMABLE or not run.completed_at)
+                tags += [tag] if all_ or not waits else []
+    return tags
+
+
+def drop_older_run_images(engine: Engine, store: Store, settings: Settings) -> None:
+    for tag in run_images(engine, store, settings, all_=False)[_RUN_IMAGES_KEPT - 1 :]:
+        engine.remove_image(tag)
+
+
+def unused_cached_images(engine: Engine, store: Store, days: int) -> list[str]:
+    """Every store on the engine shares these, so none is unused while any run has a container."""
+    if store.lifecycle.active() or any(c["State"] == "running" for c in _containers(engine)):
+        return []
+    with engine.explained():
+        found = engine.api.images(filters={"label": IMAGE_LABEL})
+    found.sort(key=lambda image: image["Created"], reverse=True)  # Children before their parents.
+    tags = [tag for image in found for tag in image["RepoTags"] or () if _CACHED.fullmatch(tag)]
+    oldest = now() - timedelta(days=days)
+    return [tag for tag in tags if (image := engine.inspect(tag)) and last_used(image) < oldest]

@@ -1,0 +1,49 @@
+"""A run's events on their way to the store. Those of all its attempts share a transaction."""
+
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from sqlalchemy import Connection, insert
+
+from lightsage.models.event import Event
+from lightsage.store.database import Database
+from lightsage.store.tables import events
+
+_INSERT = insert(events)
+
+
+def event_row(run_id: str, attempt_id: str | None, event: Event) -> dict[str, Any]:
+    return {
+        "run_id": run_id,
+        "attempt_id": attempt_id,
+        "type": event.type,
+        "time": time.time(),
+        "message": event.message.encode(),
+        "body": event.model_dump(mode="json", include={"tool_call_id", "data"}),
+    }
+
+
+class Journal:
+    def __init__(self, database: Database, run_id: str) -> None:
+        self.run_id = run_id
+        self._database = database
+        self._pending: deque[dict[str, Any]] = deque()
+
+    def note(self, attempt_id: str | None, masked: Iterable[Event]) -> None:
+        """Safe from any thread. They are stored, in order, by the next `write` or `flush`."""
+        self._pending.extend([event_row(self.run_id, attempt_id, event) for event in masked])
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        with self._database.write() as connection:
+            if rows := [self._pending.popleft() for _ in range(len(self._pending))]:
+                connection.execute(_INSERT, rows)
+            yield connection
+
+    def flush(self) -> None:
+        if self._pending:
+            with self.write():
+                pass

@@ -1,0 +1,68 @@
+"""Encrypts the secrets that saved entries keep."""
+
+import base64
+import hashlib
+import hmac
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from functools import cached_property
+
+from pydantic import SecretStr
+
+from lightsage.core.errors import LightsageError, StoreError
+from lightsage.core.settings import Settings
+
+
+class Vault:
+    def __init__(self, settings: Settings) -> None:
+        self._given = settings.get("LIGHTSAGE_SECRET_KEY")
+        self._path = settings.home / "secret.key"
+
+    def seal(self, value: SecretStr) -> str:
+        from cryptography.fernet import Fernet  # Most commands hold no secret to pay this for.
+
+        return Fernet(self._keys[0]).encrypt(value.get_secret_value().encode()).decode()
+
+    def open(self, token: str, owner: str) -> SecretStr:
+        from cryptography.fernet import Fernet, InvalidToken
+
+        if self._given or self._path.exists():
+            with suppress(InvalidToken):
+                return SecretStr(Fernet(self._keys[0]).decrypt(token).decode())
+        raise LightsageError(
+            "wrong_secret_key",
+            f"The secrets of {owner} were saved with another key than "
+            f"{'LIGHTSAGE_SECRET_KEY' if self._given else self._path}.",
+            "Restore that key, or update it with its values again.",
+        )
+
+    def digest(self, value: str) -> str:
+        """Tells whether a value is the same as before. It is keyed, since the value is short."""
+        return hmac.new(self._keys[1], value.encode(), "sha256").hexdigest()[:16]
+
+    @cached_property
+    def _keys(self) -> tuple[bytes, bytes]:
+        # Slow on purpose: LIGHTSAGE_SECRET_KEY may be a passphrase.
+        secret = os.fsencode(self._given) if self._given else self._key_file()
+        keys = hashlib.scrypt(secret, salt=b"lightsage vault", n=2**14, r=8, p=1, dklen=64)
+        return base64.urlsafe_b64encode(keys[:32]), keys[32:]
+
+    def _key_file(self) -> bytes:
+        try:
+            if not self._path.exists():
+                self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                # Linked into place whole, so that of two processes both use the same key.
+                with tempfile.NamedTemporaryFile("w", dir=self._path.parent) as draft:
+                    print(secrets.token_urlsafe(32), file=draft, flush=True)
+                    os.fsync(draft.fileno())
+                    with suppress(FileExistsError):
+                        os.link(draft.name, self._path)
+            return self._path.read_bytes().strip()
+        except OSError as error:
+            raise StoreError(
+                "store_unavailable",
+                f"Could not use the key at {self._path}: {error.strerror}.",
+                "Check that you may write there, or set LIGHTSAGE_SECRET_KEY.",
+            ) from None

@@ -24,6 +24,7 @@ lint: install
 bench: install
 	$(WITH_DOCKER) $(BIN)/python benchmarks/overhead.py
 	$(WITH_DOCKER) $(BIN)/python benchmarks/memory.py
+	$(WITH_DOCKER) $(BIN)/python benchmarks/monitor.py
 
 stop-engine: install
 	@$(WITH_DOCKER) --stop

@@ -110,3 +110,27 @@ def test_installed_wheel_runs_an_eval(lightsage):
     assert {path.name for path in (site / "lightsage/sandbox/image").iterdir()} == recipes
     lightsage.env["PYTHONPATH"] = str(site)
     assert lightsage.run(check="true").code == 0
+
+
+def test_saved_eval_is_launched_monitored_and_inspected(quick):
+    task = {
+        "prompt": "Say hi.",
+        "judge": "It greets.",
+        "agent": "command:echo hi; env | grep ^TOKEN",
+    }
+    eval_id = quick.create("evals", **task)
+    profile = quick.create("environments", name="staging", env=f"TOKEN={KEY}")
+    config = quick.create("evals", "configurations", eval_id=eval_id, name="c", environment=profile)
+
+    assert quick("evals", "run", "--eval-id", eval_id).code == 0
+    assert quick("evals", "run", "--eval-id", eval_id, "--configuration-id", config).code == 0
+    run_id = quick("eval-runs", "list").stdout.splitlines()[1].split()[0]
+    assert quick("evals", "monitor").code == 0
+    assert "Passed 1/1" in quick("evals", "monitor", "--run-id", run_id).stdout
+    run = quick("eval-runs", "retrieve", "--run-id", run_id, "--output-format", "json")
+    assert (run.json["configuration_id"], run.result["output"]) == (
+        config,
+        "hi\nTOKEN=[secret:TOKEN]\n",
+    )
+    analysis = quick("evals", "analysis", "--run-id", run_id, "--output-format", "json")
+    assert analysis.json["data"][0]["analysis"]["verdict"] == "PASS"

@@ -15,6 +15,7 @@ _MARKER = re.compile(r"\[secret:\w{1,200}\]")
 # What a pattern may look at on either side of its match.
 _CONTEXT = 8
 _MAX_DEPTH = 32
+_WRAPPED = re.compile(r"[\w+/-]{32}\r?\n\Z")
 
 
 class Masker:
@@ -26,6 +27,9 @@ class Masker:
             for form in forms_of(name, value.get_secret_value()):
                 self._forms.setdefault(form, name)
         self.reach = max((form.reach + _CONTEXT for form in self._forms), default=0)
+        hints = (hint.partition("\n") for form in self._forms for hint in form.hints)
+        self.first_lines = {line + newline for line, newline, _ in hints if newline}
+        """Of the secrets that have several."""
 
     @property
     def forms(self) -> list[Form]:
@@ -124,6 +128,14 @@ class MaskedStream:
         self._decoder.reset()
         self._buffer, self._done = "", self._masker.reach
         return cut_mark(count, "bytes")
+
+    def whole_lines(self) -> str:
+        """What was held back up to its last line break, unless a secret may go on past that."""
+        end = self._buffer.rfind("\n") + 1
+        tail = self._buffer[max(end - self._masker.reach, 0) : end]
+        if _WRAPPED.search(tail[-40:]) or any(line in tail for line in self._masker.first_lines):
+            return ""
+        return self._release(end)
 
     def flush(self) -> str:
         """All that was held back, for a reader who cannot wait for what comes next."""

@@ -10,6 +10,7 @@ from lightsage.runner.recorder import Recorder, TextTrace
 # Kept from each end of stdout and of stderr. With the diffs, that is an attempt's 32 MB.
 KEEP = (12 * 2**20, 3 * 2**20)
 _ANSWER = 2**20
+_CATCH_UP_SECONDS = 0.02
 _JSON_LINE = re.compile(rb"^\{.*\n", re.MULTILINE)
 
 
@@ -21,6 +22,7 @@ class AgentOutput:
         # What a harness prints between its events is noise, like its stderr.
         self._stdout = TextTrace(recorder, "stderr" if transcript else "message", _ANSWER)
         self._stderr = TextTrace(recorder, "stderr", 16 * 2**10)
+        self._waited = 0.0
         self.stderr = ""
 
     def feed(self, fd: int, data: bytes) -> None:
@@ -33,6 +35,15 @@ class AgentOutput:
             self._read_lines(lines)
         else:
             self._line += data
+
+    def tick(self, seconds: float) -> None:
+        """Masking holds text back, and a monitor should not wait for the next write to see it."""
+        self._waited += seconds
+        if self._waited > _CATCH_UP_SECONDS:
+            self._waited = 0
+            self._stdout.catch_up()
+            self._stderr.catch_up()
+        self._recorder.tick()
 
     def cut(self, fd: int, count: int) -> None:
         if fd == 1:

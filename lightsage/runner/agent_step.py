@@ -107,7 +107,7 @@ class AgentStep:
         self._output.cut(fd, count)
 
     def tick(self, seconds: float) -> Stop | None:
-        self._recorder.tick()
+        self._output.tick(seconds)
         ledger, request = self._ledger, self._request
         if ledger and not ledger.requests:
             # Start-up, with its wait for MCP servers, is off the agent's clock.

@@ -92,6 +92,9 @@ class TextTrace:
     def feed(self, data: bytes) -> None:
         self._add(self._stream.feed(data))
 
+    def catch_up(self) -> None:
+        self._add(self._stream.whole_lines())
+
     def cut(self, count: int) -> None:
         mark = self._stream.cut(count)
         self._ends.add(mark)

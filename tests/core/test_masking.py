@@ -118,3 +118,20 @@ def test_decoded_json_keeps_its_structure():
 )
 def test_credentials_in_urls(text, found):
     assert list(url_credentials(text)) == found
+
+
+@given(st.text("ab\n", min_size=8, max_size=80), st.text("ab \n", max_size=60), st.integers(1, 9))
+def test_releasing_whole_lines_early_changes_nothing(value, noise, size):
+    masker = Masker([("KEY", SecretStr(value))])
+    text = f"{noise}{value}{noise}\n{base64.encodebytes((noise + value).encode()).decode()}"
+    stream, released = MaskedStream(masker), ""
+    for start in range(0, len(text), size):
+        released += stream.feed(text[start : start + size].encode()) + stream.whole_lines()
+
+    assert released + stream.close() == masker.text(text)
+
+
+def test_whole_lines_are_not_held_back():
+    stream = MaskedStream(Masker([("KEY", SecretStr("secret-" * 20))]))
+
+    assert stream.feed(b"one\ntwo\nsecret-") + stream.whole_lines() == "one\ntwo\n"

@@ -1,5 +1,6 @@
 """The `lightsage` command. Commands import what they need when called, so help is quick."""
 
+import gc
 import os
 import sys
 from typing import Annotated
@@ -50,6 +51,8 @@ def _options(
 
 
 def main() -> None:
+    # Imports and large evals make many objects and little garbage; the default is 700.
+    gc.set_threshold(50_000)
     arguments = sys.argv[1:]
     try:
         code = run(arguments)

@@ -8,7 +8,7 @@ from lightsage.cli.output import show
 from lightsage.cli.progress import Progress, open_progress
 from lightsage.cli.views import plans, runs
 from lightsage.core.errors import StoreError
-from lightsage.reports.gate import INTERRUPTED, Gate, gate
+from lightsage.reports.gate import INTERRUPTED, Gate, exit_code
 from lightsage.runner.worker import LAST_CHANCE_SECONDS, Worker
 from lightsage.service.launch import Ready, plan_resume, plan_run
 from lightsage.service.monitor import Follower
@@ -36,7 +36,7 @@ def resume(call: Call, run_id: str | None, *, retry_errors: bool) -> int:
     if ready := plan_resume(run_id, source, call.settings, faults, retry_errors=retry_errors):
         return _carry_out(ready, call, detach=detach)
     Progress().note("No attempt is left to take up.")
-    return gate(runs.show_run(reader, run_id, call.output))
+    return exit_code(runs.show_run(reader, run_id, call.output))
 
 
 def _carry_out(ready: Ready, call: Call, *, detach: bool) -> int:
@@ -67,7 +67,7 @@ def _carry_out(ready: Ready, call: Call, *, detach: bool) -> int:
     except StoreError as error:
         error.exit_code = Gate.UNDECIDED
         raise
-    return 0 if not worker else INTERRUPTED if signals else gate(run)
+    return 0 if not worker else INTERRUPTED if signals else exit_code(run)
 
 
 def _wait(worker: Worker, follower: Follower, progress: Progress, signals: list[int]) -> None:

@@ -6,6 +6,7 @@ from collections import Counter
 from contextlib import suppress
 from itertools import islice
 
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.spinner import Spinner
@@ -127,12 +128,12 @@ def _table(rows: list[tuple[RunEvent, tuple[str, str], float, str]], width: int)
         for event, *_ in rows
     ]
     agents = [one_line(str(event.agent), min(width // 4, 40)) for event, *_ in rows]
-    place_width, agent_width = (max(map(len, texts), default=0) for texts in (places, agents))
+    place_width, agent_width = (max(map(cell_len, texts), default=0) for texts in (places, agents))
     return [
         _line(
             (f"  {word:8}", style),
             (f"{duration(max(seconds, 0)):>7}  {place:{place_width}}  ", "dim"),
-            f"{agent:{agent_width}}  ",
+            set_cell_size(agent, agent_width + 2),
             one_line(text, width),
         )
         for (_, (word, style), seconds, text), place, agent in zip(

@@ -8,7 +8,7 @@ from lightsage.cli.output import Format, dump_event
 from lightsage.cli.progress import Progress, open_progress
 from lightsage.cli.views import runs
 from lightsage.cli.views.terminal import line
-from lightsage.reports.gate import INTERRUPTED, Gate, gate
+from lightsage.reports.gate import INTERRUPTED, Gate, exit_code
 from lightsage.service.monitor import POLL_SECONDS, Follower
 from lightsage.service.reading import Reader
 
@@ -35,7 +35,7 @@ def monitor(call: Call, run_id: str | None, after_id: int) -> int:
         if pretty and gates:
             line()
         run = runs.show_run(reader, followed, call.output) if pretty else reader.run(followed, 0, 0)
-        gates.append(gate(run))
+        gates.append(exit_code(run))
     return min(gates, key=_WORST_FIRST.index)
 
 

@@ -2,11 +2,14 @@
 
 import json
 import os
+import re
 from pathlib import Path
 from typing import Any
 
 from lightsage.core.errors import LightsageError
 from lightsage.models.request import EvalSpec
+
+_ODD_BREAK = re.compile("[\x85\u2028\u2029]")
 
 
 def write_new(path: Path, text: str, *, force: bool) -> None:
@@ -39,13 +42,14 @@ def eval_file_text(saved: dict[str, Any], path: Path) -> str:
         return json.dumps(data, indent=2, ensure_ascii=False) + "\n"
     import yaml
 
-    class Dumper(yaml.SafeDumper):
-        def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> Any:
-            # YAML would read its other line breaks back as "\n", except in quotes.
-            odd = any(mark in value for mark in "\x85\u2028\u2029")
-            return super().represent_scalar(tag, value, '"' if odd else "|" * ("\n" in value))
+    def text(dumper: Any, value: str) -> Any:
+        # YAML would read its other line breaks back as "\n", except in quotes.
+        style = '"' if _ODD_BREAK.search(value) else "|" * ("\n" in value)
+        return dumper.represent_scalar("tag:yaml.org,2002:str", value, style)
 
-    return yaml.dump(data, Dumper=Dumper, sort_keys=False, allow_unicode=True, width=100)
+    dumper: Any = type("Dumper", (getattr(yaml, "CSafeDumper", yaml.SafeDumper),), {})
+    dumper.add_representer(str, text)
+    return yaml.dump(data, Dumper=dumper, sort_keys=False, allow_unicode=True, width=100)
 
 
 def _escaped(value: Any) -> Any:

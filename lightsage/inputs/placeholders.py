@@ -5,7 +5,7 @@ own, a placeholder, and becomes `${NAME}`.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import count
 from typing import Any, TypeVar
@@ -36,8 +36,20 @@ _TEXTS += [
 _UNMISTAKABLE = 16
 
 
-def rewritten(spec: S, rewrite: Callable[[str, str], str]) -> S:
-    """`rewrite` gets each text that a run acts on, and its field."""
+def _joined(spec: EvalSpec) -> Iterator[tuple[str, str]]:
+    """Each field's texts as one: a search of that is far quicker than 100,000 small ones."""
+    for field in (field for field in _TEXTS if field in spec.model_fields_set):
+        value = getattr(spec, field) or []
+        if field == "prompts":
+            value = [t for p in spec.prompts for t in (p.text, p.id or "", *p.judges, *p.checks)]
+        elif field == "mcps":
+            value = [text for server in spec.servers for text in server.texts()]
+        texts = value.values() if field == "vars" and value else value
+        yield field, value if isinstance(value, str) else "\0".join(texts)
+
+
+def _rewritten(spec: S, search: Callable[[str], object], rewrite: Callable[[str, str], str]) -> S:
+    """`rewrite` gets each text, and its field, of the fields where `search` finds something."""
 
     def walk(value: Any, field: str) -> Any:
         if isinstance(value, str):
@@ -50,7 +62,7 @@ def rewritten(spec: S, rewrite: Callable[[str, str], str]) -> S:
             return value.model_copy(update=walk(vars(value), field))
         return value.rewritten(lambda text: rewrite(text, field)) if value else value
 
-    given = [field for field in _TEXTS if field in spec.model_fields_set]
+    given = [field for field, text in _joined(spec) if search(text)]
     return spec.model_copy(update={field: walk(getattr(spec, field), field) for field in given})
 
 
@@ -83,10 +95,10 @@ class _Lifter:
     def lifted(self) -> Lifted:
         spec = self._spec
         if self._masker.forms:
-            spec = rewritten(spec, self._by_variable)
+            spec = _rewritten(spec, self._variables.spans, self._by_variable)
             if spec.mcps:
                 spec.mcps = [self._whole_values(server) for server in spec.mcps]
-            spec = rewritten(spec, self._by_placeholder)
+            spec = _rewritten(spec, self._masker.spans, self._by_placeholder)
             for label in spec.model_fields_set & {"name", "tags"}:
                 setattr(spec, label, self._masker.data(getattr(spec, label)))
         used = _marks_in(spec) if self._placeholders else set()
@@ -151,14 +163,7 @@ def _replace(text: str, masker: Masker, mark: Callable[[str, str], str]) -> str:
 
 
 def _marks_in(spec: EvalSpec) -> set[str]:
-    found: set[str] = set()
-
-    def note(text: str, _: str) -> str:
-        found.update(match[1] or match[2] for match in _MARK.finditer(text))
-        return text
-
-    rewritten(spec, note)
-    return found
+    return {m[1] or m[2] for _, text in _joined(spec) for m in _MARK.finditer(text)}
 
 
 def with_values(spec: S, values: dict[str, SecretStr]) -> S:
@@ -197,7 +202,7 @@ def fill(merged: Merged, vault: Vault, faults: Faults) -> EvalRequest:
 
         return _MARK.sub(one, text)
 
-    spec = rewritten(spec, filled)
+    spec = _rewritten(spec, _MARK.search, filled)
     spare = {name: value for name, value in spec.placeholders.items() if name not in used}
     spec.placeholders = {n: value for n, value in spec.placeholders.items() if n in used}
     spec.env = spec.env | {name: value for name, value in spare.items() if value}

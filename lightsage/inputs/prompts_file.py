@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -60,6 +61,7 @@ def tidy(prompt: Any) -> Any:
     return found
 
 
+@lru_cache
 def _key(heading: str) -> str | None:
     words = " ".join(heading.lower().replace("_", " ").replace("-", " ").split())
     numbered = _KEYS.get(words.rstrip("0123456789 .#"))

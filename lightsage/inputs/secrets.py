@@ -24,8 +24,7 @@ def secrets_of(spec: EvalSpec) -> Secrets:
     commands += [check for prompt in spec.prompts for check in prompt.checks]
     found = [
         (URL_CREDENTIAL, credential)
-        for command in (*commands, spec.repository or "")
-        for credential in url_credentials(command)
+        for credential in url_credentials("\n".join([*commands, spec.repository or ""]))
     ]
     for server in spec.servers:
         found += _in_server(server)

@@ -43,7 +43,7 @@ def _text(limit: int, *, blank: bool = False, nul: bool = False) -> AfterValidat
             raise ValueError("it is empty")
         if not nul and "\0" in text:
             raise ValueError("it holds a NUL byte")
-        if re.search("[\ud800-\udfff]", text):
+        if not text.isascii() and re.search("[\ud800-\udfff]", text):
             raise ValueError("it is not UTF-8 text")
         if len(text.encode()) > limit:
             raise ValueError(f"it is over the limit of {size_in_words(limit)}")

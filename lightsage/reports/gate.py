@@ -15,8 +15,6 @@ class Gate(IntEnum):
 
 def gate(run: RunOverview) -> Gate:
     summary = run.summary
-    if run.error and run.error.code == "cancelled":
-        return Gate.UNDECIDED
     if run.min_pass_rate is None:
         return Gate.MET if run.progress.completed == summary.planned else Gate.UNDECIDED
     if not summary.graded:
@@ -25,3 +23,8 @@ def gate(run: RunOverview) -> Gate:
         return Gate.MET
     at_best = summary.passed + summary.planned - summary.graded
     return Gate.MISSED if at_best / summary.planned < run.min_pass_rate else Gate.UNDECIDED
+
+
+def exit_code(run: RunOverview) -> Gate:
+    """A run that someone cancelled decides nothing."""
+    return Gate.UNDECIDED if run.error and run.error.code == "cancelled" else gate(run)

@@ -13,7 +13,7 @@ counts = st.integers(0, 30)
 def test_gate_is_decided_only_when_missing_verdicts_cannot_change_it(passed, failed, unknown, bar):
     planned = passed + failed + unknown
     summary = Summary(passed=passed, graded=passed + failed, planned=planned, pass_rate=None)
-    answer = gate(RunOverview.model_construct(summary=summary, min_pass_rate=bar / 100, error=None))
+    answer = gate(RunOverview.model_construct(summary=summary, min_pass_rate=bar / 100))
 
     if not summary.graded:
         assert answer is Gate.UNDECIDED

@@ -146,6 +146,8 @@ def _print_totals(run: Run) -> None:
         )
     else:
         graded = "No attempt was graded, so there is no pass rate"
+        if not run.completed_at:
+            graded = "There is no verdict yet"
         if summary.pass_rate is not None:
             graded = (
                 f"Passed {summary.passed}/{summary.graded} graded ({percent(summary.pass_rate)})"

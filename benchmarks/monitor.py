@@ -64,7 +64,7 @@ def fill(home, runs, size):
         os.close(
             store.lifecycle.create(run_id, RunRecord(spec.model_dump(mode="json"), 1), "eval_1")
         )
-        ended = {"status": "completed", "passed": True, "detail": {"output": "x" * 1000}}
+        ended = {"status": "completed", "passed": True, "detail": {}, "output": b"x" * 1000}
         with store.database.write() as connection:
             connection.execute(update(attempts).filter_by(run_id=run_id).values(ended))
             ids = connection.scalars(select(attempts.c.id).filter_by(run_id=run_id)).all()

@@ -52,7 +52,7 @@ def _options(
 
 def main() -> None:
     # Imports and large evals make many objects and little garbage; the default is 700.
-    gc.set_threshold(50_000)
+    gc.set_threshold(5_000)
     arguments = sys.argv[1:]
     try:
         code = run(arguments)

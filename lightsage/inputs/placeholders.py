@@ -44,7 +44,7 @@ def _joined(spec: EvalSpec) -> Iterator[tuple[str, str]]:
             value = [t for p in spec.prompts for t in (p.text, p.id or "", *p.judges, *p.checks)]
         elif field == "mcps":
             value = [text for server in spec.servers for text in server.texts()]
-        texts = value.values() if field == "vars" and value else value
+        texts = value.values() if isinstance(value, dict) else value
         yield field, value if isinstance(value, str) else "\0".join(texts)
 
 

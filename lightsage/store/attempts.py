@@ -17,7 +17,7 @@ from lightsage.store.journal import event_row
 from lightsage.store.tables import attempts, events, file_chunks, judgements, prompts
 
 _FIXED = ("id", "agent", "prompt_index", "repeat_index")
-_NOT_IN_DETAIL = {*_FIXED, "prompt", "prompt_id", "status", "earlier_tries"}
+_NOT_IN_DETAIL = {*_FIXED, "prompt", "prompt_id", "status", "output", "earlier_tries"}
 _NEXT = (
     select(attempts.c.id)
     .filter_by(run_id=bindparam("run"), status="queued", passed=None)
@@ -91,6 +91,7 @@ def save_result(connection: Connection, run_id: str, result: Result) -> None:
         "reason": next(iter(result.failure_reasons), None),
         "cleanup_fault": next((f"`{one_line(c.command)}` {c.ending}" for c in faults), None),
         "detail": result.model_dump(mode="json", exclude=_NOT_IN_DETAIL),
+        "output": None if result.output is None else result.output.encode(),
     }
     if not connection.execute(_SAVE, values | {"was": "running"}).rowcount:
         # Cleanup adds to an ended result, but a late thread cannot change how it ended.
@@ -139,7 +140,7 @@ def requeue(connection: Connection, run_id: str, statuses: list[Status]) -> None
             detail = result.model_dump(mode="json", exclude=_NOT_IN_DETAIL)
             values = {"status": "running", "reason": None, "detail": detail}
             connection.execute(_SAVE, {"attempt": result.id, "was": was, **values})
-    blank = dict.fromkeys(("passed", "reason", "cleanup_fault", "detail"))
+    blank = dict.fromkeys(("passed", "reason", "cleanup_fault", "detail", "output"))
     connection.execute(
         update(attempts).filter_by(run_id=run_id).where(chosen).values(status="queued", **blank)
     )
@@ -180,6 +181,7 @@ def read_results(connection: Connection, where: ColumnElement[bool]) -> list[Res
         fields: dict[str, Any] = {name: getattr(row, name) for name in (*_FIXED, "status")}
         task = tasks[row.prompt_index]
         fields |= {"prompt": task.text, "prompt_id": task.id, "earlier_tries": tries[row.id]}
+        fields["output"] = None if row.output is None else row.output.decode()
         results.append(Result(**fields, **(row.detail or {})))
     return results
 

@@ -113,6 +113,7 @@ attempts = Table(
     Column("reason", Text),
     Column("cleanup_fault", Text),
     Column("detail", JSON(none_as_null=True)),
+    Column("output", LargeBinary),  # UTF-8, as an event's message is.
     Index("attempts_in_order", "run_id", "position", unique=True),
     Index("attempts_by_status", "run_id", "status", "passed", "position"),
     Index("attempts_by_try", "try_of"),

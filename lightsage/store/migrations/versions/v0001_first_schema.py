@@ -85,6 +85,7 @@ def upgrade() -> None:
         sa.Column("reason", sa.Text),
         sa.Column("cleanup_fault", sa.Text),
         sa.Column("detail", sa.JSON(none_as_null=True)),
+        sa.Column("output", sa.LargeBinary),
         sa.Index("attempts_in_order", "run_id", "position", unique=True),
         sa.Index("attempts_by_status", "run_id", "status", "passed", "position"),
         sa.Index("attempts_by_try", "try_of"),

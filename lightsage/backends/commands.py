@@ -17,7 +17,7 @@ Stop = Literal["tree", "process"]
 class Command:
     script: str
     env: dict[str, str] = field(repr=False)
-    role: Literal["setup", "cleanup", "other"] = "other"
+    role: Literal["setup", "check", "cleanup", "other"] = "other"
     stdin: bytes = b""
     keep: tuple[int, ...] = (2**19,)
     """Bytes kept from each end of the output. With two sizes, stdout and stderr stay apart."""

@@ -28,6 +28,8 @@ _PING_SECONDS = 10
 _KILL_SECONDS = 30
 _EXIT_SECONDS = 10
 _FILE_SECONDS = 600
+# Once a run is cancelled. Checks that end in this time save an agent's paid work.
+_GRACE = {"cleanup": float("inf"), "check": 5}
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,7 @@ class Sandbox:
         self._decoder = Decoder(_MAX_FRAME)
         self._frames: deque[Frame] = deque()
         self._clock = self._pinged = time.monotonic()
+        self._cancelled_at = 0.0
         self._busy = False
         self._lost: SandboxLostError | None = None
         self.stream = backend.start(options)
@@ -97,9 +100,8 @@ class Sandbox:
         self.owner = self._answer(Owner, self._start_timeout, late)
 
     def run(self, command: Command, watcher: Watcher) -> Ending:
-        """Run to its end. A cancelled run ends any command but cleanup."""
-        cancellable = command.role != "cleanup"
-        if cancellable and self._cancel.is_set():
+        """Run to its end, or until the run is cancelled and the command's grace is over."""
+        if self._is_cancelled(command):
             raise CancelledError
         self._begin("run", command.stdin, **command.request())
         room = {fd: 2 * keep + 1 for fd, keep in enumerate(command.keep, 1)}
@@ -117,12 +119,18 @@ class Sandbox:
             seconds = self._step()
             stop = watcher.tick(seconds)
             if since_kill is None:
-                cancelled = cancellable and self._cancel.is_set()
+                cancelled = self._is_cancelled(command)
                 if stop or cancelled:
                     self._send("kill", tree=stop != "process")
                     since_kill = 0
             elif (since_kill := since_kill + (0 if frame else seconds)) > _KILL_SECONDS:
                 raise self._lose(_unresponsive())
+
+    def _is_cancelled(self, command: Command) -> bool:
+        if not self._cancel.is_set():
+            return False
+        self._cancelled_at = self._cancelled_at or time.monotonic()
+        return time.monotonic() - self._cancelled_at >= _GRACE.get(command.role, 0)
 
     def _deliver(self, frame: Frame, watcher: Watcher, room: dict[int, int]) -> None:
         op, header, data = frame

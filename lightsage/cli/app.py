@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from lightsage import __version__
-from lightsage.cli.output import format_in, report
+from lightsage.cli.output import CLOSED_PIPE, format_in, report
 from lightsage.core.errors import LightsageError
 
 
@@ -58,8 +58,9 @@ def main() -> None:
         code = run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
+        code = CLOSED_PIPE
+    if code == CLOSED_PIPE:  # Or Python's own flush at exit complains.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        code = 141
     sys.exit(code)
 
 
@@ -72,7 +73,7 @@ def run(arguments: list[str]) -> int:
         remedy = f"See `{context.command_path if context else 'lightsage'} --help`."
         if context and usage.message == "Missing command.":
             remedy = f"\n{context.get_help()}"
-        error = LightsageError("usage", usage.format_message(), remedy)
+        error = LightsageError("usage", usage.format_message().replace("Value error, ", ""), remedy)
     except LightsageError as raised:
         error = raised
     report(error, format_in(arguments), in_one_line=arguments[:2] == ["evals", "monitor"])

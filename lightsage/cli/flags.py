@@ -30,9 +30,11 @@ CONFIGURED = {
         "Copied to /workspace, less what git ignores.",
     ),
     "environment": Flag("--environment --environment-id", "SAVED", "A saved profile of secrets."),
-    "clis": _many("--cli --cli-id", "SHELL|SAVED", "Installs the CLI under test, once a run."),
+    "clis": _many("--cli", "SHELL|SAVED", "Installs the CLI under test, once a run."),
     "mcps": _many("--mcp --mcp-id", "JSON|@FILE|SAVED", "MCP servers; ${NAME} comes from --env."),
-    "skills": _many("--skill --skill-id", "SOURCE|SAVED", "A skill. It cannot be installed yet."),
+    "skills": _many("--skill", "SOURCE|SAVED", "A skill. It cannot be installed yet."),
+    "cli_ids": _many("--cli-id", "SAVED", "A saved CLI, never taken for a command."),
+    "skill_ids": _many("--skill-id", "SAVED", "A saved skill."),
     "vars": _many("--var", "NAME=VALUE", "A variable that is no secret."),
 }
 WITHOUT = {

@@ -8,6 +8,7 @@ from lightsage.cli.output import Format, dump_event
 from lightsage.cli.progress import Progress, open_progress
 from lightsage.cli.views import runs
 from lightsage.cli.views.terminal import line
+from lightsage.core.errors import LightsageError
 from lightsage.reports.gate import INTERRUPTED, Gate, exit_code
 from lightsage.service.monitor import POLL_SECONDS, Follower
 from lightsage.service.reading import Reader
@@ -31,11 +32,20 @@ def monitor(call: Call, run_id: str | None, after_id: int) -> int:
         Progress().note("Stopped watching. Nothing was cancelled.")
         return INTERRUPTED
     gates: list[Gate] = []
-    for followed in follower.run_ids:
+    for followed, ending in follower.endings.items():
         if pretty and gates:
             line()
-        run = runs.show_run(reader, followed, call.output) if pretty else reader.run(followed, 0, 0)
-        gates.append(exit_code(run))
+        try:
+            run = (
+                runs.show_run(reader, followed, call.output)
+                if pretty
+                else reader.run(followed, 0, 0)
+            )
+            gates.append(exit_code(run))
+        except LightsageError as error:
+            if error.code != "not_found":
+                raise
+            gates.append(exit_code(ending) if ending else Gate.UNDECIDED)  # It was deleted since.
     return min(gates, key=_WORST_FIRST.index)
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from lightsage.cli.flags import Flag
-from lightsage.cli.output import Format
+from lightsage.cli.output import CLOSED_PIPE, Format
 
 if TYPE_CHECKING:
     from lightsage.core.settings import Settings
@@ -54,7 +54,9 @@ class Call:
             # Not quoted: `--env NAME secret` is an easy slip.
             faults.add(
                 f"No flag takes {plural(count, 'word')} of this command.",
-                "Quote values with spaces, repeat the flag for each value, and write NAME=VALUE.",
+                "An eval file goes after --file."
+                if self.stray[0].endswith((".yaml", ".yml", ".json"))
+                else "Quote values with spaces, repeat the flag for each, and write NAME=VALUE.",
             )
         if models := flags.get("judge_model"):
             flags["judge_model"] = models[0]
@@ -81,9 +83,11 @@ def command(
                 setproctitle(context.command_path)
             given = {key: own.pop(key) for key in table}
             given = {key: value for key, value in given.items() if value not in (None, False, [])}
-            return function(
-                Call(Format.JSON if as_json else output_format, given, context.args), **own
-            )
+            call = Call(Format.JSON if as_json else output_format, given, context.args)
+            try:
+                return function(call, **own)
+            except BrokenPipeError:  # Typer would exit 1, which means a missed gate.
+                return CLOSED_PIPE
 
         parameters = [
             _parameter("context", typer.Context, inspect.Parameter.empty),

@@ -13,6 +13,7 @@ from lightsage.core.errors import InputError, LightsageError
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
+CLOSED_PIPE = 141
 # Escapes that would drive the terminal, and marks that would reorder its text.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,40}m")

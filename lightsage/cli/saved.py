@@ -114,7 +114,9 @@ def add_commands(app: typer.Typer, of: Group) -> None:
         # With nothing else to go by, --name says which one, and so renames nothing.
         by = "id" if target or "id" in call.flags else "name"
         wanted = _named(of, call, target, by)
-        _show(shelf.update(wanted, *call.sources(values_needed=not is_eval)), call)
+        _show(updated := shelf.update(wanted, *call.sources(values_needed=not is_eval)), call)
+        if getattr(updated, "file", None):
+            typer.echo("This eval follows its file: a launch of that will undo this.", err=True)
 
     text = "Delete an eval and its configurations. Its runs stay."
 

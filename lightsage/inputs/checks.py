@@ -1,9 +1,11 @@
 """What is wrong with an eval on any machine. It is checked when saved, and again when launched."""
 
 from lightsage.agents import Agent, parse_agent
+from lightsage.core.errors import suggest
 from lightsage.core.text import one_line
 from lightsage.inputs.faults import Faults
-from lightsage.models.request import MAX_ATTEMPTS, MAX_REQUEST_BYTES, EvalSpec
+from lightsage.inputs.layers import Layer
+from lightsage.models.request import MAX_ATTEMPTS, MAX_REQUEST_BYTES, VARIABLE_FIELDS, EvalSpec
 
 
 def check_is_given(request: EvalSpec, faults: Faults, *fields: str) -> None:
@@ -41,3 +43,13 @@ def check_agents(request: EvalSpec, faults: Faults) -> list[Agent]:
                 faults.add_at(message, "Use --runs to repeat it.", "agent", index)
             agents.append(agent)
     return agents
+
+
+def check_unset(layers: list[Layer], faults: Faults) -> None:
+    """A mistyped name would leave the secret in place."""
+    names = {n for layer in layers for field in VARIABLE_FIELDS for n in getattr(layer.spec, field)}
+    for layer in layers:
+        for name in getattr(layer.spec, "unset", ()):
+            if name not in names:
+                message = f"{layer.origin.name('unset')}: there is no variable {one_line(name)!r}."
+                faults.add(message, suggest(name, sorted(names), otherwise="Leave it out."))

@@ -1,6 +1,7 @@
 """YAML and JSON, within limits. Every scalar but null is text, so `1.10` and `no` stay as typed."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -84,10 +85,12 @@ class _YamlReader:
         self._anchors: dict[str | None, _Node] = {}
         self._size = 0
         self._line = 1
+        self._text_lines: list[str] = []
 
     def read(self, text: str) -> Any:
         import yaml  # 25 ms that a run with no file is spared.
 
+        self._text_lines = re.split("\r\n|[\r\n\x85\u2028\u2029]", text) if " #" in text else []
         try:
             for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
                 self._line = event.start_mark.line + 1 if event.start_mark else self._line
@@ -110,6 +113,7 @@ class _YamlReader:
         if getattr(event, "tag", None) not in (None, "tag:yaml.org,2002:str"):
             raise self._fault("a value starts with !, which YAML takes for a tag", "Quote it.")
         if kind == "ScalarEvent":
+            self._check_not_cut(event)
             is_null = not event.style and event.value in _NULLS
             value = None if is_null else event.value
             self._add(_Node(value, _NODE_SIZE + len(event.value), anchor=event.anchor))
@@ -129,6 +133,14 @@ class _YamlReader:
             self._size -= node.size - _NODE_SIZE
             node.value = node.merged | node.value if node.merged else node.value
             self._add(node, noted=True)
+
+    def _check_not_cut(self, event: Any) -> None:
+        """`Close issue #12` is `Close issue` to YAML, and the agent would be blamed."""
+        if self._text_lines and not event.style and " " in event.value:
+            rest = self._text_lines[event.end_mark.line][event.end_mark.column :]
+            if re.match(r" #\S", rest) or (rest.startswith(" #") and event.value.count('"') % 2):
+                remedy = "Put quotes around the text, or a space after the # of a comment."
+                raise self._fault("YAML would drop all from the # on", remedy)
 
     def _place(self) -> Place:
         """Where the next value goes. An item of a list is on this line; a key has its own."""

@@ -44,6 +44,7 @@ def as_eval_fields(kind: Kind, source: Source, old: dict[str, Any]) -> dict[str,
         return given
     if (key := _CONTENT[kind][0]) in given and kind is not Kind.REPOSITORY:
         given[kind.field] = given.pop(key)
+    source.origin.items[kind.field,] = source.origin.name(key)
     if kind is Kind.MCP_SERVER:
         if given.keys() & {"url", "command"}:  # The body is the server itself.
             given = {"name": given.get("name"), "mcps": given}

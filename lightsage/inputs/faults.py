@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import SecretStr, ValidationError
 from pydantic_core import ErrorDetails
 
 from lightsage.core.errors import InputError, LightsageError, suggest
 from lightsage.core.masking import Masker
+from lightsage.core.secret_forms import url_credentials
 from lightsage.inputs.origin import Origin, flag
+from lightsage.inputs.secrets import URL_CREDENTIAL
 from lightsage.models.base import Fault
 from lightsage.models.mcp import McpServer
 from lightsage.models.request import SERVER_TAGS, EvalRequest, Prompt
@@ -62,6 +64,9 @@ class Faults:
         if len(found) > _MOST:
             found[_MOST:] = [(f"There are {len(found) - _MOST:,} more.", "Fix these first.")]
         if found:
+            # A faulty value is in no spec, so the masker has not seen it.
+            quoted = url_credentials("\n".join(message for message, _ in found))
+            masker = Masker([(URL_CREDENTIAL, SecretStr(value)) for value in quoted], masker)
             raise InputError(
                 [Fault(message=masker.text(m), remedy=masker.text(r)) for m, r in found]
             )
@@ -114,4 +119,4 @@ def _remedy(detail: ErrorDetails) -> str:
         return suggest(str(detail["loc"][-1]), known) + quote
     if detail["type"] == "string_type":
         return _QUOTE
-    return _REMEDIES.get(field, "Correct it; `lightsage evals run --help` describes each flag.")
+    return _REMEDIES.get(field, "Correct it; `lightsage evals run --help` describes each field.")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from lightsage.core.errors import LightsageError
 from lightsage.core.masking import Masker
 from lightsage.core.text import one_line
+from lightsage.inputs.checks import check_unset
 from lightsage.inputs.faults import Faults
 from lightsage.inputs.layers import ADDED, Layer, merge
 from lightsage.inputs.library import Library, stored_layer
@@ -48,6 +49,7 @@ def compose(given: list[Layer], library: Library, faults: Faults) -> Launch:
         layers, given = given[:1], [replace(given[0], fields=given[0].fields - ADDED), *given[1:]]
     layers += [library.opened(configuration)] if configuration else []
     layers = _with_environment(layers + given, library, faults)
+    check_unset(layers, faults)
     merged = merge(layers)
     faults.origins = {name: layer.origin for name, layer in merged.owners.items()}
     request = launch.request = fill(merged, library.vault, faults)
@@ -67,7 +69,9 @@ def _saved(launch: Launch, library: Library) -> tuple[Record | None, Record | No
         saved = next(iter(library.find(Kind.EVAL, launch.own_eval.name, launch.file)), None)
     if not asked.configuration_id:
         return saved, None
-    scope = saved.id if saved else None
+    # One of another eval is found too, so that the refusal can say whose it is.
+    own = saved and library.find(Kind.CONFIGURATION, asked.configuration_id, saved.id)
+    scope = saved.id if saved and own else None
     configuration = library.get(Kind.CONFIGURATION, asked.configuration_id, scope)
     owner = library.get(Kind.EVAL, str(configuration.parent_id))
     if (saved or launch.file) and (not saved or saved.id != owner.id):
@@ -118,5 +122,5 @@ def recompose(
                 del names[name]
     layer.spec = with_values(spec, values)
     request = fill(merge([layer]), library.vault, faults)
-    request.env = {name: value for name, value in request.env.items() if name in spec.env}
+    request.hidden_files = request.hidden_files + given.hidden_files
     return Launch(request, list(values.items()))

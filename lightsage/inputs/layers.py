@@ -66,5 +66,5 @@ def _merge_variables(merged: dict[str, tuple[str, Any]], kind: str, given: dict[
     for name, value in given.items():
         was, old = merged.get(name, ("vars", None))
         # `--env` fills a name. It must not hand the agent one that was kept from it.
-        stays = kind == "env" and was != "vars"
+        stays = (kind == "env" and was != "vars") or (kind, was) == ("placeholders", "setup_env")
         merged[name] = was if stays else kind, old if value is None and was != "vars" else value

@@ -14,9 +14,9 @@ from lightsage.core.text import one_line
 from lightsage.inputs.faults import Faults
 from lightsage.inputs.layers import Layer, merge
 from lightsage.inputs.origin import Origin
-from lightsage.inputs.placeholders import fill, lift, with_values
+from lightsage.inputs.placeholders import fill, lift, marks_in, with_values
 from lightsage.inputs.secrets import Secrets
-from lightsage.models.request import STORED, EvalSpec
+from lightsage.models.request import SECRET_FIELDS, STORED, EvalSpec
 from lightsage.models.saved import CATALOGUES, Kind
 from lightsage.store import Store
 from lightsage.store.database import FILE_NAME
@@ -75,7 +75,7 @@ class Library:
         if not found:
             names = self.store.saved.names(kind) if self._exists else []
             listing = f"`lightsage {kind.command} list` shows those that there are."
-            nearest = suggest(shown, names, otherwise="")
+            nearest = suggest(shown, set(names) - {shown}, otherwise="")
             message = f"There is no saved {kind.noun} {shown!r}."
             raise LightsageError("not_found", message, f"{nearest} {listing}".strip())
         return found[0]
@@ -95,6 +95,9 @@ class Library:
     def _pinned(self, kind: Kind, item: Any, layer: Layer, *, names: bool) -> Any:
         if not isinstance(item, str):
             return item
+        if kind is Kind.MCP_SERVER and is_url(item):
+            remedy = 'Write {"name": "NAME", "url": "URL"}.'
+            raise LightsageError("invalid_input", "A URL alone is not a server.", remedy)
         only_saved = kind in (Kind.ENVIRONMENT, Kind.MCP_SERVER) or item in layer.references
         if only_saved or _is_id_of(kind, item):
             if not names:
@@ -158,13 +161,19 @@ class Library:
 
     def draft(self, record: Record, spec: EvalSpec, known: Secrets) -> Draft:
         """Give `record` this spec. An eval keeps only names; any other entry seals its values."""
+        was = {name for field in SECRET_FIELDS for name in record.spec.get(field, ())}
+        if dropped := was.difference(spec.env_names, spec.placeholders, spec.vars):
+            # It is no variable now, but a text that has its mark still needs the value.
+            marked = dropped & marks_in(spec, masks_only=True)
+            spec.placeholders = spec.placeholders | dict.fromkeys(marked)
         lifted = lift(spec, known)
         safe = lifted.spec
         fields = safe.model_fields_set & EvalSpec.model_fields.keys()
         record.spec = safe.model_dump(mode="json", include=fields)
         record.name = record.spec["name"] = (safe.name or record.name).strip()
         names = {*safe.env_names, *safe.placeholders}
-        record.digests = {name: record.digests[name] for name in record.digests.keys() & names}
+        marked = record.digests.keys() & marks_in(safe, masks_only=True)
+        record.digests = {name: record.digests[name] for name in marked}
         if record.kind is Kind.EVAL:
             record.digests |= lifted.digests(self.vault)
         else:

@@ -1,5 +1,6 @@
 """Where a request's values were written, so that a fault can point at them."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -25,7 +26,9 @@ class Origin:
 
     def path(self, given: str) -> Path:
         """A path in a file is relative to that file."""
-        return (self.file.parent if self.file else Path()) / Path(given).expanduser()
+        return (self.file.parent if self.file else Path()) / os.path.expanduser(
+            given.replace("\0", "?")
+        )
 
     def name(self, *place: str | int) -> str:
         inside = place[2:]

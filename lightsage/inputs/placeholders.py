@@ -88,8 +88,10 @@ class _Lifter:
         variables = spec.secrets("env", "setup_env")
         self._variables = Masker(variables.items())
         self._names = {value.get_secret_value(): name for name, value in variables.items()}
-        self._placeholders = dict(spec.placeholders)
-        self._taken = {*spec.env_names, *spec.vars, *spec.placeholders, *_marks_in(spec)}
+        marks = marks_in(spec)
+        # One whose text was replaced gives up its name, which a rotated value then gets again.
+        self._placeholders = {n: v for n, v in spec.placeholders.items() if v or n in marks}
+        self._taken = {*spec.env_names, *spec.vars, *self._placeholders, *marks}
         self._chance: dict[str, str] = {}
 
     def lifted(self) -> Lifted:
@@ -101,7 +103,7 @@ class _Lifter:
             spec = _rewritten(spec, self._masker.spans, self._by_placeholder)
             for label in spec.model_fields_set & {"name", "tags"}:
                 setattr(spec, label, self._masker.data(getattr(spec, label)))
-        used = _marks_in(spec) if self._placeholders else set()
+        used = marks_in(spec) if self._placeholders else set()
         placeholders = {name: value for name, value in self._placeholders.items() if name in used}
         return Lifted(spec.model_copy(update={"placeholders": placeholders}), self._chance)
 
@@ -162,8 +164,9 @@ def _replace(text: str, masker: Masker, mark: Callable[[str, str], str]) -> str:
     return "".join([*pieces, text[position:]])
 
 
-def _marks_in(spec: EvalSpec) -> set[str]:
-    return {m[1] or m[2] for _, text in _joined(spec) for m in _MARK.finditer(text)}
+def marks_in(spec: EvalSpec, *, masks_only: bool = False) -> set[str]:
+    found = (match for _, text in _joined(spec) for match in _MARK.finditer(text))
+    return {match[1] or match[2] for match in found if match[2] or not masks_only}
 
 
 def with_values(spec: S, values: dict[str, SecretStr]) -> S:
@@ -179,16 +182,19 @@ def with_values(spec: S, values: dict[str, SecretStr]) -> S:
 def fill(merged: Merged, vault: Vault, faults: Faults) -> EvalRequest:
     """Put the values back, and refuse the names that have none."""
     spec = merged.spec
-    if not (declared := {name for field in SECRET_FIELDS for name in getattr(spec, field)}):
-        return spec
-    values = {name: value.get_secret_value() for name, value in spec.secrets().items()}
+    values = spec.vars | {name: value.get_secret_value() for name, value in spec.secrets().items()}
+    declared = {*spec.env_names, *spec.placeholders, *spec.vars}
     used: set[str] = set()
 
     def filled(text: str, field: str) -> str:
+        layer = merged.owners[field]
+        # A name that a later layer dropped is still needed by the text that has its mark.
+        masked = declared.union(layer.spec.env_names, layer.spec.placeholders)
+
         def one(match: re.Match[str]) -> str:
-            layer, name = merged.owners[field], match[1] or match[2]
+            name = match[1] or match[2]
             # Any other `${NAME}` is for the shell or the MCP client.
-            if name not in (layer.spec.placeholders if match[1] else declared):
+            if name not in (layer.spec.placeholders if match[1] else masked):
                 return match[0]
             used.add(name)
             digest = None if match[1] or name not in values else layer.digests.get(name)
@@ -203,10 +209,12 @@ def fill(merged: Merged, vault: Vault, faults: Faults) -> EvalRequest:
         return _MARK.sub(one, text)
 
     spec = _rewritten(spec, _MARK.search, filled)
-    spare = {name: value for name, value in spec.placeholders.items() if name not in used}
+    if spare := {name: v for name, v in spec.secrets("placeholders").items() if name not in used}:
+        # Its text is gone, so the agent gets it only if the text that came instead asks for it.
+        spec.env = spec.env | {name: spare[name] for name in spare.keys() & marks_in(spec)}
     spec.placeholders = {n: value for n, value in spec.placeholders.items() if n in used}
-    spec.env = spec.env | {name: value for name, value in spare.items() if value}
-    if missing := [name for name in (*spec.env_names, *spec.placeholders) if name not in values]:
+    needed = dict.fromkeys([*spec.env_names, *spec.placeholders, *sorted(used)])
+    if missing := [name for name in needed if name not in values]:
         faults.add(
             f"No value is given for {', '.join(missing)}. Secrets are not saved, "
             "and none is taken from your shell unasked.",

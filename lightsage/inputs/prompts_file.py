@@ -120,8 +120,8 @@ def _header(lines: list[str], label: str) -> tuple[int, str, list[str]]:
             cells = [cell.strip() for cell in row]
             keys = [_key(cell) for cell in cells]
             if "text" in keys:
-                # A title may say "Prompts" too.
-                known = len(set(keys) - {None}), "prompt" in map(str.lower, cells), -number
+                named = {cell.lower() for cell in cells}  # A title may say "Prompts" too.
+                known = len(set(keys) - {None}), "prompt" in named, "prompts" not in named, -number
                 candidates.append((known, number, separator, cells))
     if not candidates:
         remedy = "Its header names the columns: prompt, and if you like id, judge and check."
@@ -149,6 +149,8 @@ def _prompt(keys: list[str | None], cells: list[str], place: str) -> dict[str, A
             prompt.setdefault(key, []).extend(_items(cell))
         elif cell and key:
             prompt[key] = cell
+    if "text" not in prompt:
+        raise LightsageError("file", f"{place} has no prompt.", "Fill it in, or remove the row.")
     return prompt
 
 
@@ -156,7 +158,9 @@ def _items(cell: str) -> list[Any]:
     """A cell is one criterion or check, or a JSON list of them."""
     if re.match(r'\[\s*["\]]', cell):
         with suppress(ValueError, RecursionError):
-            return list(json.loads(cell))
+            items = list(json.loads(cell))
+            if len(items) != 1 or not cell.startswith("[ "):  # `[ "$(cat f)" ]` is a shell's test.
+                return items
     return [cell]
 
 

@@ -107,8 +107,7 @@ class _Reading:
             elif key in _LISTS and value is not None:
                 items = value if isinstance(value, list) else [value]
                 items = [{"id": item} for item in items] if key in _ID_LISTS else items
-                if items or key not in _ID_LISTS:
-                    self._given[target] = [*self._given.get(target, []), *items]
+                self._given[target] = [*self._given.get(target, []), *items]
             elif value is not None or key in _NULLABLE:
                 self._given[key] = value
         names = {typed: key for key, typed in spelled.items() if typed != key}

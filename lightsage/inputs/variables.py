@@ -62,6 +62,8 @@ def _pairs(given: Any) -> Iterator[tuple[int | str, str, Any]]:
 
 
 def _fault(field: str, name: str, value: Any, shell: Shell | None) -> tuple[str, str] | None:
+    if VARIABLE_NAME.fullmatch(name) and field == "vars" and value is None and not shell:
+        return " has no value.", 'For an empty one, write "".'
     if not VARIABLE_NAME.fullmatch(name) or (field == "vars" and value is None):
         return " is not NAME=VALUE.", "A name is letters, digits and _."
     if value is None and shell and shell.must_have:

@@ -41,6 +41,7 @@ class RunOverview(Model):
     checks: list[str]
     tags: list[str]
     vars: dict[str, str]
+    environment: str | None
     env_names: list[str]
     prompt_count: int
     runs: int
@@ -65,6 +66,7 @@ class Run(RunOverview):
 
 class RunFilter(Model):
     eval_id: str | None = None
+    """Or a name, for the runs of every eval that has it."""
     tags: list[str] = []
     """A run must have all of them."""
     statuses: list[Status] = []

@@ -78,7 +78,7 @@ class Attempt:
         if scripts := self._request.checks_for(result.prompt_index):
             self._recorder.enter("check")
         for script in scripts:
-            ending = self._stage.run(sandbox, Command(script, self._stage.env()), checks)
+            ending = self._stage.run(sandbox, Command(script, self._stage.env(), "check"), checks)
             check_resources(ending, "check", f"The check `{one_line(checks[-1].command)}`")
         result.captured = True
         if not self._request.judges_for(result.prompt_index):

@@ -25,6 +25,9 @@ from lightsage.runner.stage import Stage
 from lightsage.service.detached import log_path
 from lightsage.service.reading import Reader
 
+_NO_IMAGE = ("command:", "setup-only")
+"""Agents that add nothing to a run's image."""
+
 
 def delete_run(run_id: str | None, settings: Settings) -> Deleted:
     reader = Reader(settings)
@@ -68,7 +71,7 @@ def open_shell(
     # Only what the sandbox needs, so that no other secret is asked for.
     unused = ("prompts", "judges", "checks", "mcps", "skills", *(() if setup else commands))
     spec |= {name: [] for name in unused} | {"persona": None}
-    spec["agent"] = [agent for agent in spec["agent"] if ":" in agent]
+    spec["agent"] = [agent for agent in spec["agent"] if not agent.lower().startswith(_NO_IMAGE)]
     if spec["after_run"] and run_id in store.lifecycle.active():
         message = f"{run_id} is still running, and its after-run commands would clear what it uses."
         raise LightsageError("run_active", message, "Wait for it, or pass --no-setup.")

@@ -76,6 +76,7 @@ class Ready:
         if not (own := self.launch.own_eval):
             return str(self.plan.request.eval_id)
         record = Record(Kind.EVAL, default_name(own, self.plan.masker), {}, scope=self.launch.file)
+        record.incidental = True
         return self.library.draft(record, own, self.plan.known)
 
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 
 from lightsage.models.event import RunEvent, Snapshot
+from lightsage.models.run import RunOverview
 from lightsage.store import Store
 
 POLL_SECONDS = 0.05
@@ -14,11 +15,12 @@ class Follower:
     """A `brief` one gives what a view shows. Any other gives every event, each once."""
 
     def __init__(self, store: Store, *, brief: bool) -> None:
-        self.run_ids: list[str] = []
-        """Every run that it has followed."""
+        self.endings: dict[str, RunOverview | None] = {}
+        """For every run that it has followed, how it ended, if it has seen that."""
         self._store = store
         self._brief = brief
         self._cursors: dict[str, int] = {}
+        self._left_at: dict[str, int] = {}
         self._newcomers_after: int | None = None
         self._looked = time.monotonic()
 
@@ -27,9 +29,8 @@ class Follower:
         return not self._cursors
 
     def follow(self, run_id: str, after: int) -> None:
-        self._cursors.setdefault(run_id, after)
-        if run_id not in self.run_ids:
-            self.run_ids.append(run_id)
+        self._cursors.setdefault(run_id, max(after, self._left_at.get(run_id, 0)))
+        self.endings.setdefault(run_id)
 
     def join(self, run_id: str) -> Snapshot:
         """Follow from now on. The snapshot stands for what came before."""
@@ -48,7 +49,11 @@ class Follower:
             return {}
         started = self._store.feed.started_after(self._newcomers_after)
         self._newcomers_after = max([self._newcomers_after, *started.values()])
-        return {run: first - 1 for run, first in started.items() if run not in self._cursors}
+        return {
+            run_id: first - 1
+            for run_id, first in started.items()
+            if run_id not in self._cursors and first > self._left_at.get(run_id, 0)
+        }
 
     def poll(self) -> Iterator[RunEvent]:
         """All that has happened since the last call."""
@@ -60,6 +65,9 @@ class Follower:
             while more:
                 page = self._store.feed.after(run_id, self._cursors[run_id], brief=self._brief)
                 self._cursors[run_id], more = page.cursor, page.more
-                yield from page.events
+                for event in page.events:
+                    if event.type == "run_ended":
+                        self.endings[run_id] = RunOverview(**event.data)
+                    yield event
             if page.ended:
-                del self._cursors[run_id]
+                self._left_at[run_id] = self._cursors.pop(run_id)

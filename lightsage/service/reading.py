@@ -1,13 +1,11 @@
 """Reading runs back."""
 
 from lightsage.core.errors import LightsageError
-from lightsage.core.ids import is_id
 from lightsage.core.settings import Settings
 from lightsage.models.base import Page
 from lightsage.models.event import TracePage
 from lightsage.models.result import Result
 from lightsage.models.run import Matrix, Run, RunFilter, RunOverview
-from lightsage.models.saved import Kind
 from lightsage.models.verdict import Analysis, AttemptAnalysis, JudgeIdentity, Judgement
 from lightsage.store import Store
 
@@ -16,16 +14,10 @@ _MATRIX_ROWS = 100
 
 class Reader:
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
         self.store = Store(settings.home)
         self.store.lifecycle.active()  # A dead runner's run is ended here.
 
     def runs(self, wanted: RunFilter, offset: int, limit: int) -> Page[RunOverview]:
-        """An eval that was deleted is still known by its id."""
-        if wanted.eval_id and not is_id(wanted.eval_id, Kind.EVAL.prefix):
-            from lightsage.inputs.library import Library
-
-            wanted.eval_id = Library(self._settings).get(Kind.EVAL, wanted.eval_id).id
         return self.store.runs.page(wanted, offset, limit)
 
     def cancel(self, run_id: str | None) -> str:

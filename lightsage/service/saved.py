@@ -7,6 +7,7 @@ from lightsage.core.errors import LightsageError
 from lightsage.core.ids import now
 from lightsage.core.masking import Masker
 from lightsage.core.settings import Settings
+from lightsage.inputs.checks import check_unset
 from lightsage.inputs.entries import KEYS, as_eval_fields, check_entry, split_ref
 from lightsage.inputs.eval_file import eval_file_text, write_new
 from lightsage.inputs.faults import Faults
@@ -39,6 +40,9 @@ class Shelf:
             record.scope = None
             if file := sources[0].origin.file:
                 record.name = file.stem
+                # With more than the file in it, a launch of the file must not replace it.
+                alone = not any(layer.fields for layer in layers[1:])
+                record.scope = str(file.resolve()) if alone else None
         elif kind is Kind.CONFIGURATION:
             owner = self._parent or merge(layers).spec.eval_id
             if not owner:
@@ -72,7 +76,15 @@ class Shelf:
         return view(self.record(id_or_name))
 
     def write_file(self, id_or_name: str, path: Path, *, force: bool) -> None:
-        write_new(path, eval_file_text(self.record(id_or_name).spec, path), force=force)
+        record = self.record(id_or_name)
+        if name := min(record.digests, default=None):
+            raise LightsageError(
+                "invalid_input",
+                f"Some text of {record.title} held the value of {name}, perhaps by chance, and was "
+                f"saved with [secret:{name}] in its place. A file would not notice another value.",
+                f"Give that text again with `lightsage evals update`, with ${name} for the secret.",
+            )
+        write_new(path, eval_file_text(record.spec, path), force=force)
 
     def page(self, offset: int, limit: int) -> Page[Any]:
         found = self._library.store.saved.page(self._kind, self._parent, offset, limit + 1)
@@ -99,10 +111,11 @@ class Shelf:
         known = [secret for layer in layers for secret in secrets_of(layer.spec)]
         known += provider_secrets(self._settings)
         masker = Masker(known)
+        check_unset(layers, faults)
         check_entry(record, spec, faults)
         faults.raise_any(masker)
         record.name = record.name or default_name(spec, masker)
-        record.updated_at = now()
+        record.updated_at, record.incidental = now(), False
         return self._library.draft(record, spec, known)
 
 

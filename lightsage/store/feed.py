@@ -28,7 +28,7 @@ _TOOLS = ("tool_call", "tool_result")
 _PROGRESS = get_args(ProgressType)
 _COMMON = (
     *events.c["id", "run_id", "attempt_id", "type", "time"],
-    *attempts.c["agent", "prompt_index", "repeat_index"],
+    *attempts.c["agent", "prompt_index", "repeat_index", "try_of"],
 )
 _JOINED = events.outerjoin(attempts, attempts.c.id == events.c.attempt_id)
 _WHOLE = select(*_COMMON, events.c.message, events.c.body).select_from(_JOINED)
@@ -67,7 +67,9 @@ class Feed:
         where = events.c.attempt_id == result_id if result_id else events.c.run_id == run_id
         query = _WHOLE.where(where, events.c.id > after, events.c.type.in_(TRACE_TYPES))
         with self._database.read() as connection:
-            found = _read(connection, query.order_by(events.c.id).limit(limit + 1), prompts=True)
+            found = _read(
+                connection, query.order_by(events.c.id).limit(limit + 1), prompts=True, by_try=True
+            )
         data = [
             TraceEvent(**{name: getattr(event, name) for name in TraceEvent.model_fields})
             for event in found[:limit]
@@ -138,6 +140,7 @@ def _read(
     query: Select[*tuple[Any, ...]],
     *,
     prompts: bool = False,
+    by_try: bool = False,
     room: float = float("inf"),
 ) -> list[RunEvent]:
     found = []
@@ -145,7 +148,9 @@ def _read(
         for row in rows:
             message = (row.message or b"").decode(errors="replace")
             place = {name: getattr(row, name) for name in ("agent", "prompt_index", "repeat_index")}
-            ids = {"event_id": row.id, "run_id": row.run_id, "child_job_id": row.attempt_id}
+            # A resume gives an earlier try its own id. What the monitor has said must not change.
+            child = row.attempt_id if by_try else row.try_of or row.attempt_id
+            ids = {"event_id": row.id, "run_id": row.run_id, "child_job_id": child}
             facts = {"type": row.type, "time": row.time, "message": message, "prompt": None}
             found.append(RunEvent(**ids, **place, **facts, **(row.body or {})))
             if (room := room - len(message)) < 0:

@@ -112,7 +112,7 @@ class Lifecycle:
         tally = count_attempts(connection, run_id)
         present = {status for status, _, _ in tally}
         status: Status = "completed" if "completed" in present else "failed"
-        if error and (rest in present or rest == "interrupted") and rest != "failed":
+        if error and rest in present and rest != "failed":
             status = rest
         kept = error.model_dump() if error and (status != "completed" or rest == "failed") else None
         _set(connection, run_id, status=status, error=kept, completed_at=now(), tally=tally)

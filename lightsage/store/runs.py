@@ -12,9 +12,10 @@ from lightsage.core.text import one_line
 from lightsage.models.base import Page
 from lightsage.models.result import ACTIVE, Status
 from lightsage.models.run import Group, Matrix, Progress, Run, RunFilter, RunOverview, Summary
+from lightsage.models.saved import Kind
 from lightsage.store.attempts import in_order, read_results, stored_prompt
 from lightsage.store.database import Database, storable
-from lightsage.store.tables import attempts, prompts, run_tags, runs
+from lightsage.store.tables import attempts, prompts, run_tags, runs, saved
 
 _DETAILS = ("install_output", "before_run_output", "after_run_output", "image_rebuilt")
 _OVERVIEW = select(*(column for column in runs.c if column.name not in _DETAILS))
@@ -51,7 +52,9 @@ class Runs:
     def page(self, wanted: RunFilter, offset: int, limit: int) -> Page[RunOverview]:
         query = _OVERVIEW.order_by(runs.c.created_at.desc()).offset(offset).limit(limit + 1)
         if wanted.eval_id:
-            query = query.filter_by(eval_id=storable(wanted.eval_id))
+            given = storable(wanted.eval_id)
+            named = select(saved.c.id).filter_by(kind=Kind.EVAL.prefix, name=given)
+            query = query.where((runs.c.eval_id == given) | runs.c.eval_id.in_(named))
         if wanted.statuses:
             query = query.where(runs.c.status.in_(wanted.statuses))
         for tag in wanted.tags:
@@ -139,7 +142,17 @@ def _overview(connection: Connection, row: Row[*tuple[Any, ...]]) -> dict[str, A
     ended = total - statuses["queued"] - statuses["running"]
     percent = min(1000 * ended // total / 10, 99.9) if row.status in ACTIVE else 100
     graded = verdicts[True] + verdicts[False]
-    shown = ("agent", "persona", "judges", "judge_model", "checks", "tags", "vars", "runs")
+    shown = (
+        "agent",
+        "persona",
+        "judges",
+        "judge_model",
+        "checks",
+        "tags",
+        "vars",
+        "runs",
+        "environment",
+    )
     own = ("id", "eval_id", "configuration_id", "status", "error", "setup_only")
     return {
         **{name: spec[name] for name in shown},

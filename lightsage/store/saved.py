@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, delete, insert, select, update
+from sqlalchemy import ColumnElement, Connection, delete, insert, select, true, update
 
 from lightsage.core.errors import LightsageError
 from lightsage.core.ids import new_id, now
@@ -26,6 +26,7 @@ class Record:
     sealed: dict[str, str] = field(default_factory=dict)
     digests: dict[str, str] = field(default_factory=dict)
     scope: str | None = None
+    incidental: bool = False
     parent_id: str | None = None
     id: str = ""
     created_at: datetime = field(default_factory=now)
@@ -61,9 +62,12 @@ class Records:
         """The one with this id, or else the newest few with this name."""
         wanted, of_kind = storable(id_or_name), saved.c.kind == kind.prefix
         named = of_kind & (saved.c.name == wanted)
+        named &= true() if scope is None else saved.c.scope == scope
         with self._database.read() as connection:
-            return _read(connection, of_kind & (saved.c.id == wanted)) or _read(
-                connection, named if scope is None else named & (saved.c.scope == scope), limit=5
+            return (
+                _read(connection, of_kind & (saved.c.id == wanted))
+                or _read(connection, named & ~saved.c.incidental, limit=5)
+                or _read(connection, named, limit=5)
             )
 
     def names(self, kind: Kind) -> list[str]:
@@ -93,7 +97,7 @@ def put(connection: Connection, draft: Draft) -> Record:
     """Insert or replace. The eval of a file takes the place of that file's last one."""
     record, used = draft
     key = {"kind": record.kind.prefix, "name": record.name, "scope": record.scope}
-    query = select(*saved.c["id", "created_at"]).filter_by(**key)
+    query = select(*saved.c["id", "created_at", "incidental"]).filter_by(**key)
     twin = connection.execute(query).first() if record.scope is not None else None
     if twin and twin.id != record.id:
         if record.id or record.kind is not Kind.EVAL:
@@ -103,6 +107,7 @@ def put(connection: Connection, draft: Draft) -> Record:
                 f"Choose another name, or use `lightsage {record.kind.command} update`.",
             )
         record.id, record.created_at = twin.id, twin.created_at.replace(tzinfo=UTC)
+        record.incidental &= twin.incidental
     needed = used | ({record.parent_id} if record.parent_id else set())
     if gone := needed - set(connection.scalars(select(saved.c.id).where(saved.c.id.in_(needed)))):
         raise LightsageError("not_found", f"Meanwhile, {min(gone)} was deleted.")
@@ -113,7 +118,8 @@ def put(connection: Connection, draft: Draft) -> Record:
     else:
         record.id = values["id"] = new_id(record.kind.prefix)
         connection.execute(insert(saved), values)
-    if used:
+    # A one-off run must not make its user delete an eval before they can delete what it used.
+    if used and not (record.incidental and record.scope is None):
         connection.execute(insert(uses), [{"user_id": record.id, "used_id": u} for u in used])
     return record
 

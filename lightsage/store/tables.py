@@ -33,6 +33,8 @@ saved = Table(
     Column("name", Text, nullable=False),
     # Within this the name is unique: a catalogue, a configuration's eval, an eval's file.
     Column("scope", Text),
+    # An eval that a run made in passing. It yields its name to one that was saved on purpose.
+    Column("incidental", Boolean, nullable=False),
     Column("parent_id", Text, ForeignKey("saved.id", ondelete="CASCADE")),
     Column("created_at", DateTime(timezone=True), nullable=False),
     Column("updated_at", DateTime(timezone=True), nullable=False),

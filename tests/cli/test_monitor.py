@@ -131,3 +131,13 @@ def test_monitor_sees_its_runner_die(lightsage):
 
     last = watching.wait().events[-1]
     assert (watching.wait().code, last["data"]["status"]) == (3, "interrupted")
+
+
+def test_closed_pipe_is_not_a_missed_gate(lightsage):
+    lightsage.run(agent="command:seq 100000")
+    command = ["evals", "monitor", "--run-id", "latest", "--json"]
+    process = lightsage.spawn(*command, stdout=subprocess.PIPE)
+    process.popen.stdout.readline()
+    process.popen.stdout.close()
+
+    assert (process.wait().code, process.stderr) == (141, "")

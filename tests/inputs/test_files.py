@@ -89,8 +89,15 @@ def test_prompts_file_gives_one_plan(quick, name, text):
     assert plan.json.get("prompts") == PROMPTS, plan
 
 
+def test_shell_test_in_a_cell_is_not_a_json_list(tmp_path):
+    (tmp_path / "p.csv").write_text('prompt,check,check\np,"[ ""$(cat f)"" ]","[ ""a"", ""b"" ]"')
+
+    ((prompt, _),) = read_prompts(tmp_path / "p.csv", "p.csv")
+    assert prompt["checks"] == ['[ "$(cat f)" ]', "a", "b"]
+
+
 def test_single_column_keeps_its_commas_and_semicolons(tmp_path):
-    (tmp_path / "p.csv").write_text('Tasks for v2\nprompt\nOne, two; three\n"Four, ""five"""\n')
+    (tmp_path / "p.csv").write_text('Prompts\ntask\nOne, two; three\n"Four, ""five"""\n')
     texts = [prompt["text"] for prompt, _ in read_prompts(tmp_path / "p.csv", "p.csv")]
 
     assert texts == ["One, two; three", 'Four, "five"']
@@ -139,6 +146,12 @@ BOMB += "".join(
         ("e.yaml", "runs: 1".encode("utf-16"), "e.yaml is not UTF-8"),
         ("e.yaml", "env: {A: '${HOME}'}", "no variable of your shell is read here"),
         ("e.yaml", "mcps: [acme]", "line 1: mcps: There is no saved MCP server 'acme'."),
+        ("e.yaml", "prompts_file: ~nobody-here/p.csv", "cannot be read"),
+        ("e.yaml", "mcps: ['https://me:pasted-key@a.test']", "A URL alone is not a server."),
+        ("e.yaml", "agent: https://me:pasted-key@a.test", "no harness"),
+        ("e.yaml", "runs: 1 #é\r\nprompts:\r\n- Créer issue #12", "line 3: YAML would drop all"),
+        ("e.yaml", 'checks: grep "a # b" f', "line 1: YAML would drop all"),
+        ("e.yaml", "vars: {TOKEN: a}\nunset: [TOKN]", "Did you mean TOKEN?"),
         ("e.yaml", BOMB, "over the limit of 64 MB"),
         ("e.yaml", "a: &a [*a]", "names no finished anchor"),
         ("e.yaml", "a: " + "[" * 100_000, "over the limit of 100 levels"),
@@ -148,7 +161,7 @@ BOMB += "".join(
         ("p.csv", "prompt,chekc\na,b", "line 1: the column 'chekc' is not known."),
         ("p.csv", "id,prompt\n1,a\n2,b, c", "p.csv, line 3: cell 3 has no heading."),
         ("p.csv", 'id,prompt\n1,a\n2,"b\n3,c', "p.csv, line 3: a cell starts with a quote"),
-        ("p.csv", "id,prompt\n1,a\n\n2,", "p.csv, line 4 text: it is missing."),
+        ("p.csv", "id,prompt\n1,a\n\n2,", "p.csv, line 4 has no prompt."),
         ("p.csv", "id,prompt\n1,a\n1,b", "Two prompts have the id '1'."),
         ("p.csv", "Do this\nDo that", "has no column named prompt"),
         ("p.csv", "prompt\ncafé".encode("cp1252"), "p.csv is not UTF-8"),
@@ -208,6 +221,7 @@ def test_runs_of_one_file_belong_to_one_eval_that_follows_the_file(quick):
     second = quick.ask("evals", "run", file="b/../a/e.yaml", runs=2, name="Once").json
     other = quick.ask("evals", "run", file="b/e.yaml").json
 
+    assert quick.create("evals", file="b/e.yaml") == other["eval_id"]
     assert first["eval_id"] == second["eval_id"] != other["eval_id"]
     saved = quick.ask("evals", "retrieve", first["eval_id"]).json
     assert [saved[key] for key in ("name", "prompts", "runs", "persona")] == ["e", ["two"], 1, None]

@@ -47,7 +47,10 @@ def test_literals_become_names_that_each_launch_must_fill(quick):
     assert in_environment == "0"
     assert result["setup_output"][0]["output"][::-1] == "\nhttps://bot:new-password-8@a.test"
     assert not any(word in quick.written() for word in (b"-token-", b"-password-"))
-    assert quick.plan(eval_id=eval_id, without="mcps", env=[values[0], values[3]]).code == 0
+    bare = quick.plan(eval_id=eval_id, without="mcps", env=[*values[:2], values[3]])
+    assert bare.json["env_names"] == ["TOKEN"]
+    rotated = quick.ask("evals", "update", eval_id, mcp=http("a", "third-token-9")).json
+    assert rotated["placeholders"] == ["URL_CREDENTIAL", "AUTHORIZATION"]
 
 
 def test_value_that_the_shell_expanded_follows_its_variable(quick):
@@ -69,6 +72,21 @@ def test_word_that_matched_by_chance_is_never_silently_changed(quick):
     error = quick.plan(eval_id=eval_id, env="NODE_ENV=prod").error
     assert "checks held the value that NODE_ENV had" in error["message"]
     assert quick.plan(eval_id=eval_id, env="NODE_ENV=prod", check="test -d .").code == 0
+    assert quick.plan(eval_id=eval_id, var="NODE_ENV=test").json["checks"] == ["test -d ."]
+    assert "--env NODE_ENV" in quick.plan(eval_id=eval_id, unset="NODE_ENV").error["remedy"]
+    assert "by chance" in quick.ask("evals", "retrieve", eval_id, out="e.yaml").error["message"]
+    quick("evals", "update", eval_id, "--unset", "NODE_ENV")
+    assert "--env NODE_ENV" in quick.plan(eval_id=eval_id).error["remedy"]
+
+
+def test_placeholder_takes_nothing_from_setup(quick):
+    quick.create("environments", name="e", setup_env="AUTHORIZATION=Bearer admin-token-1")
+    eval_id = quick.create("evals", prompt="p", agent="command:true", mcp=http("a", "old-token-2"))
+    plan = quick.plan(
+        eval_id=quick.ask("evals", "update", eval_id, environment="e").json["id"]
+    ).json
+
+    assert (plan["env"], plan["setup_env"]) == ([], ["AUTHORIZATION"])
 
 
 secrets = st.text("abcXYZ019-_", min_size=8, max_size=24).map("s3{}".format)

@@ -137,6 +137,23 @@ def test_resume_waits_for_the_dead_runners_cleanup(lightsage, outside):
     assert outside.heard() == ["agent", "cleaned", "agent", "cleaned"]
 
 
+def test_cancel_lets_a_short_check_save_the_agents_work(lightsage, outside):
+    check = f"{outside.tell('checking')}; sleep $((2 + 600 * LIGHTSAGE_REPEAT_INDEX))"
+    process = lightsage.start(check=check, runs=2)
+    wait_until(lambda: len(outside.heard()) == 2)
+    process.popen.terminate()
+
+    assert [result["status"] for result in process.wait().results] == ["completed", "cancelled"]
+
+
+def test_env_file_of_a_resume_stays_out_of_the_workspace(quick):
+    quick.write("app/file", "")
+    quick.run(repository="app", cli="test $OK = yes", env="OK=no", agent="command:ls")
+    run = quick.resume("--retry-errors", env_file=quick.write("app/ci.env", "OK=yes")).wait()
+
+    assert run.result["output"] == "file\n"
+
+
 def test_eight_processes_share_one_home(lightsage):
     file = lightsage.write("e.yaml", "prompts: [p]\nagent: command:seq 20000 | tee f\nchecks: true")
     command = ["evals", "run", "--json", "--file", file, "--runs", "4", "--judge", "Good."]

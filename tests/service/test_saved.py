@@ -66,11 +66,11 @@ def test_entries_reach_the_sandbox_with_their_own_secrets_and_serve_a_resume(qui
     assert first.result["status"] == "failed"
     quick.write("app/id", first.result["id"])
     quick("prune")
-    quick("mcp-servers", "update", "acme", "--name", "renamed")
+    quick("mcp-servers", "update", "acme", "--mcp", json.dumps(SERVER).replace("key-1", "key-2"))
     output = quick.ask("eval-runs", "resume", "--retry-errors", run_id="latest").result["output"]
 
     assert output.startswith("from the repositoryinstalled\n9-yek-eliforp\n")
-    assert "literal-key-1" in output[::-1]
+    assert "literal-key-2" in output[::-1]
     assert not any(word in quick.written() for word in (b"literal-key", b"profile-key"))
     assert (quick.home / "secret.key").stat().st_mode & 0o777 == 0o600
 
@@ -131,3 +131,14 @@ def test_what_could_mean_two_things_is_refused(quick):
     assert "belongs to" in quick.plan(eval_id=second, configuration_id=config).error["message"]
     assert "both a folder and" in quick.plan(**TASK, repository="app").error["message"]
     assert "no saved CLI 'cli_123'" in quick.plan(**TASK, cli="cli_123").error["message"]
+    assert "no saved CLI 'acme'" in quick.plan(**TASK, cli_id="acme").error["message"]
+
+
+def test_one_off_run_takes_no_name_and_holds_no_entry(quick):
+    eval_id = quick.create("evals", name="weekly", **TASK)
+    quick.create("environments", name="once", env="TOKEN=value-1")
+    run = quick.ask("evals", "run", name="weekly", environment="once", **TASK).json
+
+    assert quick.plan(eval_id="weekly").json["eval_id"] == eval_id != run["eval_id"]
+    assert quick.ask("environments", "delete", "once").code == 0
+    assert "no saved environment" in quick.plan(eval_id=run["eval_id"]).error["message"]

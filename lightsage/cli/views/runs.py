@@ -162,10 +162,11 @@ def _next_steps(run: Run) -> Iterator[str]:
     if not run.completed_at:
         yield f"To follow it: lightsage evals monitor {target}"
         return
+    secrets = "" if run.environment else "".join(f" --env {name}" for name in run.env_names)
     if progress.cancelled or progress.interrupted:
-        yield f"To go on: lightsage eval-runs resume {target}"
+        yield f"To go on: lightsage eval-runs resume {target}{secrets}"
     elif progress.failed:
-        yield f"To try the errors again: lightsage eval-runs resume {target} --retry-errors"
+        yield f"To retry errors: lightsage eval-runs resume {target} --retry-errors{secrets}"
     yield f"More: lightsage evals {'analysis' if run.judge_model else 'trace'} {target}"
 
 
@@ -181,10 +182,12 @@ def print_list(page: Page[RunOverview], offset: int, *, filtered: bool) -> None:
 def _row(run: RunOverview) -> list[str]:
     summary = run.summary
     passed = f"{summary.passed}/{summary.graded}" if summary.graded else "-"
+    if summary.graded < summary.planned:
+        passed = "setup only" if run.setup_only else f"{passed} of {summary.planned}"
     return [
         run.id,
         when(run.created_at),
         run.status if run.completed_at else f"{run.status} {run.progress.percent:g}%",
-        passed if summary.graded == summary.planned else f"{passed} of {summary.planned}",
+        passed,
         one_line(run.eval_name, 50),
     ]

@@ -19,6 +19,7 @@ def upgrade() -> None:
         sa.Column("kind", sa.Text, nullable=False),
         sa.Column("name", sa.Text, nullable=False),
         sa.Column("scope", sa.Text),
+        sa.Column("incidental", sa.Boolean, nullable=False),
         sa.Column("parent_id", sa.Text, sa.ForeignKey("saved.id", ondelete="CASCADE")),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),

@@ -9,3 +9,5 @@ CA_BUNDLE = f"{ROOT}/ca.pem"
 # In memory, so what is written here never reaches the engine's disk.
 PRIVATE = "/dev/shm/lightsage"
 HANDOFF = f"{PRIVATE}/env"
+CLI_SOURCE = f"{ROOT}/cli-source"
+SKILLS = f"{ROOT}/skills"

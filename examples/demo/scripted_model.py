@@ -8,7 +8,7 @@ import json
 import sys
 import threading
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
@@ -41,6 +41,7 @@ class Raw:
     content_type: str = "application/json"
     missing: int = 0
     """Bytes that are promised and never sent."""
+    headers: dict = field(default_factory=dict)
 
 
 @dataclass
@@ -136,11 +137,15 @@ def _id(prefix):
 
 
 def _completion(path, text):
+    """Each uses 500 tokens of input and 50 of output."""
     if "/messages" in path:
-        return {"content": [{"type": "text", "text": text}], "stop_reason": "end_turn"}
+        usage = {"input_tokens": 500, "output_tokens": 50}
+        return {"content": [{"type": "text", "text": text}], "usage": usage}
     if "/chat/completions" in path:
-        return {"choices": [{"message": {"content": text}, "finish_reason": "stop"}]}
-    return {"candidates": [{"content": {"parts": [{"text": text}]}, "finishReason": "STOP"}]}
+        usage = {"prompt_tokens": 500, "completion_tokens": 50}
+        return {"choices": [{"message": {"content": text}}], "usage": usage}
+    usage = {"promptTokenCount": 500, "candidatesTokenCount": 30, "thoughtsTokenCount": 20}
+    return {"candidates": [{"content": {"parts": [{"text": text}]}}], "usageMetadata": usage}
 
 
 def _messages(request, step):
@@ -212,6 +217,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(reply.status)
         self.send_header("content-type", reply.content_type)
         self.send_header("content-length", str(len(data) + reply.missing))
+        for name, value in reply.headers.items():
+            self.send_header(name, value)
         self.end_headers()
         self.wfile.write(data)
 

@@ -76,6 +76,8 @@ class Harness(ABC):
     """Variables that would take the harness around the gateway."""
     needs_bash: ClassVar[bool] = False
     executable: ClassVar[str] = ""
+    skills_folder: ClassVar[str] = ".agents/skills"
+    """Below the home folder."""
 
     @property
     def folder(self) -> str:

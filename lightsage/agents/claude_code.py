@@ -41,6 +41,7 @@ class ClaudeCode(Harness):
     )
     needs_bash = True
     executable = "claude"
+    skills_folder = ".claude/skills"
 
     def package(self, platform: Platform) -> Package:
         build = f"linux-{platform.cpu}{'-musl' if platform.musl else ''}"

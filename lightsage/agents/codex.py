@@ -78,6 +78,7 @@ def _config(task: Task) -> dict[str, Any]:
         "features": {
             "plugins": False,
             "apps": False,
+            "omit_skill_descriptions": False,  # The other harnesses show them.
             "unbounded_connection_retries": False,
             "shell_snapshot": False,  # It would write the environment to disk.
         },

@@ -16,7 +16,7 @@ class _Connection:
         self._number = number
         self._write = write
         self._incoming: SimpleQueue[bytes] = SimpleQueue()
-        self._closed = False
+        self.closed = False
         # Each is written by one thread only.
         self._delivered = 0
         self._received = 0
@@ -26,21 +26,21 @@ class _Connection:
         return self._delivered - self._received
 
     def deliver(self, data: bytes) -> None:
-        if data and not self._closed:
+        if data and not self.closed:
             self._delivered += len(data)
             self._incoming.put(data)
 
     def hang_up(self) -> None:
-        self._closed = True
+        self.closed = True
         self._incoming.put(b"")
 
     def receive(self) -> bytes:
-        data = b"" if self._closed else self._incoming.get()
+        data = b"" if self.closed else self._incoming.get()
         self._received += len(data)
         return data
 
     def send(self, data: bytes) -> None:
-        if self._closed:
+        if self.closed:
             raise ConnectionResetError
         if data:
             self._write(encode("data", data, connection=self._number))

@@ -6,6 +6,7 @@ import stat
 import subprocess
 import tarfile
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
@@ -21,13 +22,22 @@ Rules = list[tuple[Path, GitIgnoreSpec]]
 
 
 def archive(
-    folder: Path, owner: Owner, keys: list[tuple[str, SecretStr]], leave_out: set[Path]
+    folder: Path,
+    owner: Owner,
+    keys: list[tuple[str, SecretStr]],
+    leave_out: set[Path] | None,
+    prefix: str = "",
 ) -> Iterator[bytes]:
-    """Streamed, so that no copy of the folder is written or held. Links stay links."""
+    """Streamed, so that no copy of the folder is written or held. Links stay links.
+
+    With no `leave_out`, nothing is, not even what git ignores.
+    """
     banned = {k.get_secret_value().encode(): name for name, k in keys if len(k) >= _SHORTEST_KEY}
     try:
-        for path, info in _Tree(folder, leave_out).entries(folder, []):
-            entry = tarfile.TarInfo(str(path.relative_to(folder)))
+        whole = ((path, path.lstat()) for path in folder.rglob("*"))
+        entries = whole if leave_out is None else _Tree(folder, leave_out).entries(folder, [])
+        for path, info in chain([(folder, folder.stat())] if prefix else [], entries):
+            entry = tarfile.TarInfo(str(prefix / path.relative_to(folder)))
             entry.mode, entry.mtime = stat.S_IMODE(info.st_mode) | 0o600, int(info.st_mtime)
             entry.uid, entry.gid = owner.uid, owner.gid
             if stat.S_ISDIR(info.st_mode):
@@ -81,6 +91,11 @@ def _ignored_by_git(folder: Path, *which: str) -> list[Path]:
     command = ["git", "ls-files", "-z", "--ignored", "--exclude-standard", *which]
     listed = subprocess.run(command, cwd=folder, capture_output=True).stdout
     return [folder / os.fsdecode(name) for name in listed.split(b"\0") if name]
+
+
+def path_in_work_tree(file: Path) -> Path | None:
+    root = next((folder for folder in file.parents if (folder / ".git").exists()), None)
+    return root and file.relative_to(root)
 
 
 def _is_pattern(line: str) -> bool:

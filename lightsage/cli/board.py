@@ -26,6 +26,7 @@ class Board:
         self.total = run.attempt_count
         self.began = time.time()
         self.ended: RunEvent | None = None
+        self.spend = snapshot.spend
         self.step = ""
         self.running: dict[str, Running] = {}
         self.results: deque[RunEvent] = deque(maxlen=100)
@@ -44,6 +45,8 @@ class Board:
             case "run_ended":
                 self.ended = event
                 self.running.clear()
+            case "usage":
+                self.spend.add(event.data["payer"], event.data["usage"]["cost_usd"])
             case "step":
                 self.step = event.message
             case "phase" if event.message == "done":

@@ -69,7 +69,9 @@ def cancel(call: Call, run_id: RunId = None) -> int:
 
 
 @command(
-    app, "resume", flags.SECRETS | {key: flags.LAUNCH[key] for key in ("concurrency", "detach")}
+    app,
+    "resume",
+    flags.SECRETS | {key: flags.LAUNCH[key] for key in ("concurrency", "max_cost", "detach")},
 )
 def resume(
     call: Call,

@@ -26,13 +26,13 @@ UNSET = {"unset": _many("--unset", "NAME", "Drop a saved secret or variable.")}
 CONFIGURED = {
     "repository": Flag(
         "--repository --repository-id",
-        "FOLDER|SAVED",
-        "Copied to /workspace, less what git ignores.",
+        "FOLDER|URL|SAVED",
+        "The workspace: a folder, or a git URL#ref.",
     ),
     "environment": Flag("--environment --environment-id", "SAVED", "A saved profile of secrets."),
     "clis": _many("--cli", "SHELL|SAVED", "Installs the CLI under test, once a run."),
     "mcps": _many("--mcp --mcp-id", "JSON|@FILE|SAVED", "MCP servers; ${NAME} comes from --env."),
-    "skills": _many("--skill", "SOURCE|SAVED", "A skill. It cannot be installed yet."),
+    "skills": _many("--skill", "SOURCE|SAVED", "A folder, a git URL or OWNER/REPO."),
     "cli_ids": _many("--cli-id", "SAVED", "A saved CLI, never taken for a command."),
     "skill_ids": _many("--skill-id", "SAVED", "A saved skill."),
     "vars": _many("--var", "NAME=VALUE", "A variable that is no secret."),
@@ -54,6 +54,7 @@ EVAL = {
     ),
     "min_pass_rate": Flag("--min-pass-rate", "0..1", "The share of attempts that must pass [1]."),
     **CONFIGURED,
+    "cli_source": Flag("--cli-source", "FOLDER", "Where --cli commands start: unreleased work."),
     **SECRETS,
     "before_run": _many("--before-run", "SHELL", "Run once before all attempts."),
     "setup_commands": _many("--setup-command", "SHELL", "Run in order before each agent."),
@@ -67,6 +68,8 @@ EVAL = {
     "cpus": Flag("--cpus", "N", "For each sandbox [no limit]."),
     "memory": Flag("--memory", "SIZE", "For each sandbox [8g]."),
     "concurrency": Flag("--concurrency", "N", "Attempts at a time [4]."),
+    "max_cost": Flag("--max-cost", "DOLLARS", "Past it, no model request starts [no cap]."),
+    "prices": _many("--price", "MODEL=IN,OUT[,CACHED]", "Dollars a million tokens."),
     "timeout": Flag("--timeout", "SECONDS", "For the agent [1800]."),
     "command_timeout": Flag("--command-timeout", "SECONDS", "For any other command [600]."),
 }

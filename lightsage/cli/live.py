@@ -15,7 +15,7 @@ from rich.text import Text
 from lightsage.cli.board import Board
 from lightsage.cli.output import plain
 from lightsage.cli.progress import Progress
-from lightsage.cli.views.words import STYLES, duration, outcome, time_left
+from lightsage.cli.views.words import STYLES, costs, duration, outcome, time_left
 from lightsage.core.text import one_line, plural
 from lightsage.models.event import RunEvent, Snapshot
 
@@ -79,8 +79,12 @@ class LiveProgress(Progress):
 
 
 def _lines(board: Board, width: int, room: int) -> list[Text]:
-    title = one_line(board.title, max(width - len(board.run_id) - 2, 10))
-    lines = [_line((title, "bold"), "  ", (board.run_id, "dim")), _summary(board, width)]
+    spent = costs(board.spend.cost("agent"), board.spend.cost("judge"))
+    title = one_line(board.title, max(width - len(board.run_id) - len(spent) - 4, 10))
+    lines = [
+        _line((title, "bold"), "  ", (board.run_id, "dim"), "  ", spent),
+        _summary(board, width),
+    ]
     if board.ended:
         return lines
     if board.step and room > len(lines):

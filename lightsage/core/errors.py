@@ -4,7 +4,8 @@ LightsageError
 ├── InputError       bad input or a missing prerequisite; nothing was started
 ├── StoreError       the database cannot be read or written
 └── AttemptError     an attempt broke before a verdict
-    └── SandboxLostError
+    ├── SandboxLostError
+    └── BudgetError
 """
 
 from difflib import get_close_matches
@@ -50,6 +51,11 @@ class AttemptError(LightsageError):
 class SandboxLostError(AttemptError):
     def __init__(self, code: str, message: str, remedy: str = "") -> None:
         super().__init__("sandbox", code, message, remedy)
+
+
+class BudgetError(AttemptError):
+    def __init__(self, message: str, remedy: str) -> None:
+        super().__init__("runner", "budget", message, remedy)
 
 
 class CancelledError(Exception):

@@ -4,6 +4,9 @@ from typing import Protocol
 
 
 class Pipe(Protocol):
+    @property
+    def closed(self) -> bool: ...
+
     def receive(self) -> bytes:
         """Empty once it is closed."""
 

@@ -1,5 +1,6 @@
 """What is saved, as a request meets it: found by id or name, and opened."""
 
+import re
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -30,7 +31,7 @@ def stored_layer(document: dict[str, Any], title: str, digests: dict[str, str]) 
 
 
 def is_url(source: str) -> bool:
-    return "://" in source or source.startswith("git@")
+    return "://" in source or re.match(r"[\w.-]+@[\w.-]+:", source) is not None
 
 
 def _references(spec: EvalSpec) -> Iterator[tuple[Kind, list[Any]]]:
@@ -91,6 +92,8 @@ class Library:
                     where = layer.origin.name(kind.field)
                     faults.add(f"{where}: {error.message}", error.remedy, kind.field)
             _set(layer.spec, kind, pinned)
+        if layer.spec.cli_source:
+            layer.spec.cli_source = str(layer.origin.path(layer.spec.cli_source).resolve())
 
     def _pinned(self, kind: Kind, item: Any, layer: Layer, *, names: bool) -> Any:
         if not isinstance(item, str):

@@ -30,6 +30,7 @@ _TEXTS += [
     "setup_commands",
     "cleanup_commands",
     "after_run",
+    "cli_source",
     "hidden_files",
 ]
 # A shorter value may be in a text by chance, as NODE_ENV=test is in `npm test`.

@@ -16,6 +16,7 @@ from lightsage.judging.model import JudgeModel
 from lightsage.models.base import Model
 from lightsage.models.verdict import Citation, CriterionVerdict, Judgement, Verdict
 from lightsage.providers.catalog import JUDGE_SERVER
+from lightsage.providers.meter import Meter
 from lightsage.providers.structured import ProviderError, Question, ask
 
 if TYPE_CHECKING:
@@ -48,10 +49,16 @@ class Hearing:
     """The judging of one attempt. `record` holds what was asked and answered, however it ends."""
 
     def __init__(
-        self, model: JudgeModel, client: "httpx.Client", masker: Masker, cancel: threading.Event
+        self,
+        model: JudgeModel,
+        client: "httpx.Client",
+        meter: Meter,
+        masker: Masker,
+        cancel: threading.Event,
     ) -> None:
         self._model = model
         self._client = client
+        self._meter = meter
         self._masker = masker
         self._cancel = cancel
         self._room = _ROOM
@@ -89,7 +96,7 @@ class Hearing:
             self.record.input = text
             question = Question(self._model.name, rubric.INSTRUCTIONS, text, schema)
             try:
-                return retrying(ask, self._client, self._model.endpoint, question)
+                return retrying(ask, self._client, self._model.endpoint, question, self._meter)
             except ProviderError as error:
                 if not error.too_long or self._room <= _LEAST_ROOM:
                     message = f"The judge {self._model.label} could not be asked: {error}"

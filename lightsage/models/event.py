@@ -3,12 +3,12 @@
 from typing import Any, Literal, get_args
 
 from lightsage.models.base import Model
-from lightsage.models.run import RunOverview
+from lightsage.models.run import RunOverview, Spend
 
 TraceType = Literal[
     "message", "reasoning", "tool_call", "tool_result", "file_change", "stderr", "error", "cut"
 ]
-ProgressType = Literal["run_started", "step", "phase", "result", "run_ended"]
+ProgressType = Literal["run_started", "step", "phase", "usage", "result", "run_ended"]
 EventType = TraceType | ProgressType
 TRACE_TYPES = get_args(TraceType)
 
@@ -59,6 +59,7 @@ class Snapshot(Model):
 
     run: RunOverview
     concurrency: int
+    spend: Spend
     after_id: int
     events: list[RunEvent]
     """Its last start, its last results, and what its running attempts last did."""

@@ -70,11 +70,17 @@ class McpServer(Model):
         )
 
     def required_names(self) -> set[str]:
-        matches = (match for text in self.texts() for match in REFERENCE.finditer(text))
-        return {match["name"] for match in matches if match["default"] is None}
+        return names_in(self.texts())
 
     def filled(self, values: dict[str, str]) -> Self:
-        def fill(match: re.Match[str]) -> str:
-            return values.get(match["name"]) or match["default"] or ""
+        return self.rewritten(lambda text: filled_text(text, values))
 
-        return self.rewritten(lambda text: REFERENCE.sub(fill, text))
+
+def names_in(texts: list[str]) -> set[str]:
+    """Those that have no default."""
+    matches = (match for text in texts for match in REFERENCE.finditer(text))
+    return {match["name"] for match in matches if match["default"] is None}
+
+
+def filled_text(text: str, values: dict[str, str]) -> str:
+    return REFERENCE.sub(lambda match: values.get(match["name"]) or match["default"] or "", text)

@@ -69,6 +69,12 @@ def _memory(value: Any) -> int:
     return size
 
 
+def _price(text: str) -> str:
+    if not re.fullmatch(r"[^\s=]+=(?: ?\d{1,9}(?:\.\d+)?,){1,2} ?\d{1,9}(?:\.\d+)?", text):
+        raise ValueError("it is not MODEL=INPUT,OUTPUT[,CACHED], in dollars a million tokens")
+    return text
+
+
 Line = Annotated[str, _text(MAX_ARGUMENT_BYTES)]
 Label = Annotated[str, _text(1024)]
 Seconds = Annotated[float, Field(gt=0, le=MAX_SECONDS, allow_inf_nan=False)]
@@ -118,6 +124,7 @@ class EvalSpec(Model):
     persona: Line | None = None
     repository: Line | None = None
     clis: list[Line] = []
+    cli_source: Line | None = None
     mcps: list[ServerOrSaved] = []
     skills: list[Line] = []
     before_run: list[Line] = []
@@ -140,6 +147,8 @@ class EvalSpec(Model):
     command_timeout: Seconds = 600
     judge_model: Label | None = None
     min_pass_rate: float | None = Field(None, ge=0, le=1, allow_inf_nan=False)
+    max_cost: float | None = Field(None, gt=0, allow_inf_nan=False)
+    prices: list[Annotated[Label, AfterValidator(_price)]] = []
     hidden_files: list[Line] = []
     """Left out of the repository: the files that hold this eval's criteria and secrets."""
 
@@ -191,6 +200,14 @@ class EvalRequest(EvalSpec):
     detach: bool = False
 
 
+class Estimate(Model):
+    """From this eval's earlier attempts with the same agents."""
+
+    based_on: int
+    seconds: float
+    cost_usd: float | None
+
+
 class PlanView(EvalSpec):
     """A dry run's answer."""
 
@@ -199,5 +216,6 @@ class PlanView(EvalSpec):
     prompt_count: int
     planned: int = Field(serialization_alias="attempt_count")
     secret_names: list[str] = Field(serialization_alias="env_names")
+    estimate: Estimate | None
     dry_run: bool = True
     hidden_files: list[str] = Field([], exclude=True)

@@ -58,6 +58,13 @@ class Usage(Model):
     output_tokens: int | None = None
     cost_usd: float | None = None
 
+    @classmethod
+    def total(cls, parts: "list[Usage]") -> "Usage":
+        """A figure that is unknown in one part is unknown in the sum."""
+        columns = {name: [getattr(part, name) for part in parts] for name in cls.model_fields}
+        known = {name: column for name, column in columns.items() if column and None not in column}
+        return cls(**{name: round(sum(column), 10) for name, column in known.items()})
+
 
 class EarlierTry(Model):
     """A try that was given up for another. Its id reads back its own result and trace."""
@@ -91,7 +98,10 @@ class Result(Model):
     cleanup_output: list[CommandResult] = []
     changed_files: list[ChangedFile] = []
     grader_results: list[GraderResult] = []
+    skills_used: list[str] = []
+    mcp_tools_used: list[str] = []
     usage: Usage = Usage.model_construct()
+    judge_usage: Usage = Usage.model_construct()
     captured: bool = False
     """All evidence is stored, so a verdict needs no agent."""
     earlier_tries: list[EarlierTry] = []

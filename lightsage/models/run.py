@@ -1,11 +1,13 @@
 """A run, and the sums over its attempts."""
 
 from datetime import datetime
+from typing import Literal
 
 from lightsage.models.base import Model
 from lightsage.models.result import CommandResult, Failure, Result, Status
 
 RESULTS_PER_PAGE = 1000
+Payer = Literal["agent", "judge"]
 
 
 class Progress(Model):
@@ -19,12 +21,31 @@ class Progress(Model):
     percent: float = 0
 
 
+class Spend(Model):
+    """Over every try of every attempt."""
+
+    dollars: dict[Payer, float] = {}
+    unpriced: list[Payer] = []
+    """Those with a request whose price is not known."""
+
+    def add(self, payer: Payer, cost: float | None) -> None:
+        self.dollars[payer] = round(self.dollars.get(payer, 0) + (cost or 0), 10)
+        if cost is None and payer not in self.unpriced:
+            self.unpriced.append(payer)
+
+    def cost(self, *payers: Payer) -> float | None:
+        known = [self.dollars[payer] for payer in payers if payer in self.dollars]
+        return round(sum(known), 10) if known and not set(payers) & set(self.unpriced) else None
+
+
 class Summary(Model):
     passed: int
     graded: int
     planned: int
     pass_rate: float | None
     cost_usd: float | None = None
+    agent_cost_usd: float | None = None
+    judge_cost_usd: float | None = None
 
 
 class RunOverview(Model):
@@ -47,6 +68,7 @@ class RunOverview(Model):
     runs: int
     attempt_count: int
     min_pass_rate: float | None
+    max_cost: float | None
     setup_only: bool
     created_at: datetime
     completed_at: datetime | None
@@ -58,6 +80,7 @@ class Run(RunOverview):
     install_output: list[CommandResult]
     before_run_output: list[CommandResult]
     after_run_output: list[CommandResult]
+    repository_commit: str | None
     image_rebuilt: bool
     """A resume had to install again, so not every attempt may have had the same bytes."""
     results: list[Result]

@@ -4,20 +4,23 @@ import hmac
 import json
 import secrets
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
 
 import h11
 import httpx
 
+from lightsage.core.errors import BudgetError
 from lightsage.core.masking import Masker
 from lightsage.core.pipe import Pipe
 from lightsage.providers.catalog import Endpoint
 from lightsage.providers.http import describe
 from lightsage.providers.ledger import Ledger, Trouble
-from lightsage.providers.replies import Reply, error_message
+from lightsage.providers.meter import Meter
+from lightsage.providers.pace import BUSY, Pace, retry_after
+from lightsage.providers.peer import Peer
+from lightsage.providers.replies import Reply, error_message, is_out_of_credit
 
-_MAX_REQUEST = 64 * 2**20
 _MAX_ERROR = 64 * 2**10
 _HOP_HEADERS = frozenset(
     b"connection content-encoding content-length date expect host keep-alive proxy-authorization "
@@ -30,18 +33,42 @@ _NOT_RETURNED = _HOP_HEADERS | frozenset(b"alt-svc authorization location set-co
 Headers = list[tuple[bytes, bytes]]
 
 
+@dataclass
+class Upstream:
+    """A provider, as all of a run's gateways share it."""
+
+    endpoint: Endpoint
+    client: httpx.Client
+    provider_keys: Masker
+    pace: Pace = field(default_factory=Pace)
+
+
+@dataclass
+class _Exchange:
+    """One request of the agent's, however often it is sent."""
+
+    peer: Peer
+    ledger: Ledger
+    number: int
+    body: bytes
+    asked: float = field(default_factory=time.monotonic)
+    charged: bool = False
+
+
 class Gateway:
     """One attempt's way to one provider."""
 
-    def __init__(self, endpoint: Endpoint, client: httpx.Client, provider_keys: Masker) -> None:
+    def __init__(self, upstream: Upstream, meter: Meter) -> None:
         self.key = f"lightsage-{secrets.token_hex(16)}"
         self.ledger = Ledger()
-        self._endpoint = endpoint
-        self._client = client
-        self._masker = provider_keys
+        self.meter = meter
+        self.pace = upstream.pace
+        self._endpoint = upstream.endpoint
+        self._client = upstream.client
+        self._masker = upstream.provider_keys
 
     def serve(self, pipe: Pipe) -> None:
-        peer = _Peer(pipe)
+        peer = Peer(pipe)
         with suppress(ConnectionError, h11.ProtocolError):
             while request := peer.next_request():
                 if refusal := self._refusal(request):
@@ -61,68 +88,95 @@ class Gateway:
             return 404, "The gateway forwards model requests only."
         return None
 
-    def _forward(self, request: h11.Request, body: bytes, peer: "_Peer") -> None:
+    def _forward(self, request: h11.Request, body: bytes, peer: Peer) -> None:
         url = self._endpoint.url + request.target.decode("latin-1")
         headers = httpx.Headers([h for h in request.headers if h[0] not in _NOT_FORWARDED])
         headers.update(self._endpoint.auth)
         # Whether a token count succeeds says nothing about the attempt.
         ledger = Ledger() if b"/count_tokens" in request.target else self.ledger
         outgoing = self._client.build_request("POST", url, headers=headers, content=body)
+        exchange = _Exchange(peer, ledger, ledger.begin(), body)
         reply = None
-        number, asked = ledger.begin(), time.monotonic()
         try:
-            response = self._client.send(outgoing, stream=True)
-            try:
-                if response.is_success:
-                    reply = Reply(
-                        streamed="event-stream" in response.headers.get("content-type", "")
-                    )
-                    peer.begin(response.status_code, self._returned(response))
-                    self._relay(_noted(response, ledger, number), reply, peer, ledger, asked)
-                else:
-                    self._relay_error(response, peer, ledger, asked)
-            finally:
-                response.close()
+            if response := self._send(outgoing, exchange):
+                with closing(response):
+                    streamed = "event-stream" in response.headers.get("content-type", "")
+                    self._relay(response, reply := Reply(streamed=streamed), exchange)
+        except BudgetError as error:
+            self.ledger.refusal = error
+            peer.refuse(402, error.message)
         except httpx.HTTPError as error:
             message = self._masker.text(describe(error, url))
             if not (reply and reply.finished):
-                ledger.failed(asked, Trouble(None, message))
+                ledger.failed(exchange.asked, Trouble(None, message))
             peer.refuse(502, message)
         finally:
-            ledger.end(number, reply.tokens if reply else None)
+            if reply:  # One that broke off is paid for too.
+                self._charge(reply, exchange)
+            ledger.end(exchange.number)
 
-    def _relay(
-        self, chunks: Iterable[bytes], reply: Reply, peer: "_Peer", ledger: Ledger, asked: float
-    ) -> None:
+    def _send(self, outgoing: httpx.Request, exchange: _Exchange) -> httpx.Response | None:
+        """Waits out a busy provider. None if the agent was given an error instead."""
+        peer, ledger = exchange.peer, exchange.ledger
+        while True:
+            if not self.pace.take_turn():
+                ledger.hold(exchange.number)
+                self.pace.wait(lambda: not peer.closed)
+            if peer.closed:
+                raise ConnectionResetError
+            self.meter.budget.check()
+            exchange.asked = time.monotonic()
+            ledger.heard(exchange.number)
+            response = self._client.send(outgoing, stream=True)
+            if response.is_success:
+                self.pace.accepted()
+                return response
+            with closing(response):  # An error may quote the key that was sent.
+                body = self._masked(next(response.iter_bytes(_MAX_ERROR), b""))
+            status, text = response.status_code, body.decode(errors="replace")
+            trouble = Trouble(
+                status, f"HTTP {status}: {error_message(text)}", is_out_of_credit(text)
+            )
+            if status in BUSY and not trouble.out_of_credit:
+                self.pace.refused(exchange.asked, retry_after(response.headers), trouble.message)
+                continue
+            ledger.failed(exchange.asked, trouble)
+            peer.begin(status, self._returned(response))
+            peer.write(body)
+            peer.end()
+            return None
+
+    def _relay(self, response: httpx.Response, reply: Reply, exchange: _Exchange) -> None:
+        peer, ledger = exchange.peer, exchange.ledger
+        peer.begin(response.status_code, self._returned(response))
         settled = False
 
         def settle() -> bool:
-            if reply.error is not None:
-                ledger.failed(asked, Trouble(None, self._masker.text(reply.error)))
-            elif reply.finished:
-                ledger.succeeded(asked)
-            return reply.finished or reply.error is not None
+            if not reply.finished and reply.error is None:
+                return False
+            self._charge(reply, exchange)
+            if reply.error is None:
+                ledger.succeeded(exchange.asked)
+            else:
+                trouble = Trouble(None, self._masker.text(reply.error), reply.out_of_credit)
+                ledger.failed(exchange.asked, trouble)
+            return True
 
-        for chunk in chunks:
+        for chunk in response.iter_bytes():
+            ledger.heard(exchange.number)
             reply.feed(chunk)
-            # Before the agent sees the last chunk, since it may exit at once.
+            # Before the agent sees the last chunk, since it may exit or ask again at once.
             settled = settled or settle()
             peer.write(chunk if reply.error is None else self._masked(chunk))
         reply.close()
         if not settled and not settle():
-            ledger.failed(asked, Trouble(None, "its reply ended before it was complete"))
+            ledger.failed(exchange.asked, Trouble(None, "its reply ended before it was complete"))
         peer.end()
 
-    def _relay_error(
-        self, response: httpx.Response, peer: "_Peer", ledger: Ledger, asked: float
-    ) -> None:
-        # An error may quote the key that was sent.
-        body = self._masked(next(response.iter_bytes(_MAX_ERROR), b""))
-        message = f"HTTP {response.status_code}: {error_message(body.decode(errors='replace'))}"
-        ledger.failed(asked, Trouble(response.status_code, message))
-        peer.begin(response.status_code, self._returned(response))
-        peer.write(body)
-        peer.end()
+    def _charge(self, reply: Reply, exchange: _Exchange) -> None:
+        if reply.tokens and not exchange.charged:
+            exchange.charged = True
+            self.meter.charge(self._endpoint.provider, _model_in(exchange.body), reply.tokens)
 
     def _masked(self, data: bytes) -> bytes:
         return self._masker.text(data.decode(errors="replace")).encode()
@@ -132,56 +186,8 @@ class Gateway:
         return [(n, self._masked(v)) for n, v in headers if n.lower() not in _NOT_RETURNED]
 
 
-def _noted(response: httpx.Response, ledger: Ledger, request: int) -> Iterator[bytes]:
-    for chunk in response.iter_bytes():
-        ledger.heard(request)
-        yield chunk
-
-
-class _Peer:
-    """The HTTP/1.1 conversation with the agent."""
-
-    def __init__(self, pipe: Pipe) -> None:
-        self._pipe = pipe
-        self._http = h11.Connection(h11.SERVER)
-
-    def next_request(self) -> h11.Request | None:
-        if self._http.our_state is not h11.IDLE:
-            self._http.start_next_cycle()
-        event = self._event()
-        return event if isinstance(event, h11.Request) else None
-
-    def body(self) -> bytes | None:
-        """None when it is too large."""
-        if self._http.they_are_waiting_for_100_continue:
-            self._send(h11.InformationalResponse(status_code=100, headers=[]))
-        body = bytearray()
-        while isinstance(event := self._event(), h11.Data):
-            body += event.data
-            if len(body) > _MAX_REQUEST:
-                return None
-        return bytes(body)
-
-    def begin(self, status: int, headers: Iterable[tuple[bytes, bytes]]) -> None:
-        self._send(h11.Response(status_code=status, headers=list(headers)))
-
-    def write(self, data: bytes) -> None:
-        self._send(h11.Data(data))
-
-    def end(self) -> None:
-        self._send(h11.EndOfMessage())
-
-    def refuse(self, status: int, message: str) -> None:
-        """Answer with an error and hang up. Midway through a reply, h11 raises and so hangs up."""
-        error = {"type": "error", "error": {"type": "api_error", "message": message}}
-        self.begin(status, [(b"content-type", b"application/json"), (b"connection", b"close")])
-        self.write(json.dumps(error).encode())
-        self.end()
-
-    def _event(self) -> object:
-        while (event := self._http.next_event()) is h11.NEED_DATA:
-            self._http.receive_data(self._pipe.receive())
-        return event
-
-    def _send(self, event: h11.Event) -> None:
-        self._pipe.send(self._http.send(event) or b"")
+def _model_in(body: bytes) -> str:
+    try:
+        return str(json.loads(body)["model"])
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return ""

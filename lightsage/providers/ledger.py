@@ -4,18 +4,25 @@ import threading
 import time
 from dataclasses import dataclass
 
-from lightsage.models.result import Usage
+from lightsage.core.errors import BudgetError
 
 
 @dataclass(frozen=True)
 class Trouble:
     status: int | None
     message: str
+    out_of_credit: bool = False
+
+    @property
+    def is_final(self) -> bool:
+        """No retry can help."""
+        return self.status == 401 or self.code == "provider_credit"
 
     @property
     def code(self) -> str:
-        named = {401: "provider_auth", 403: "provider_auth", 429: "provider_rate_limit"}
-        return named.get(self.status or 0, "provider_error")
+        if self.out_of_credit or self.status == 402:
+            return "provider_credit"
+        return "provider_auth" if self.status == 401 else "provider_error"
 
 
 class Ledger:
@@ -24,7 +31,8 @@ class Ledger:
         self._waiting: dict[int, float] = {}
         self._trouble_since: float | None = None
         self._failed_at = self._lost = 0.0
-        self._tokens: list[tuple[int, int, int]] = []
+        self._held: set[int] = set()
+        self.refusal: BudgetError | None = None
         self.requests = 0
         self.replies = 0
         self.trouble: Trouble | None = None
@@ -42,6 +50,7 @@ class Ledger:
         """More of the reply has come."""
         with self._lock:
             self._waiting[request] = time.monotonic()
+            self._held.discard(request)
 
     def succeeded(self, asked: float) -> None:
         with self._lock:
@@ -58,11 +67,19 @@ class Ledger:
             self._failed_at = time.monotonic()
             self._trouble_since = self._trouble_since or asked
 
-    def end(self, request: int, tokens: tuple[int, int, int] | None) -> None:
+    def end(self, request: int) -> None:
         with self._lock:
             del self._waiting[request]
-            if tokens:
-                self._tokens.append(tokens)
+            self._held.discard(request)
+
+    def hold(self, request: int) -> None:
+        """It waits for a busy provider, until that is `heard` from."""
+        with self._lock:
+            self._held.add(request)
+
+    @property
+    def held(self) -> bool:
+        return bool(self._held)
 
     @property
     def in_flight(self) -> bool:
@@ -74,11 +91,3 @@ class Ledger:
         with self._lock:
             now = time.monotonic()
             return self._lost + now - min([self._trouble_since or now, *self._waiting.values()])
-
-    @property
-    def usage(self) -> Usage:
-        with self._lock:
-            if not self._tokens:
-                return Usage()
-            total, cached, output = map(sum, zip(*self._tokens, strict=True))
-        return Usage(input_tokens=total, cached_tokens=cached, output_tokens=output)

@@ -2,15 +2,31 @@
 
 import json
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 from lightsage.core.text import one_line
 
 _MAX_LINE = 32 * 2**20
+_OUT_OF_CREDIT = re.compile(
+    r"insufficient_quota|billing_(?:error|hard_limit|not_active)|credit balance is too low"
+)
 _CONTEXT_OVERFLOW = re.compile(
     r"prompt is too long|context[_ ](?:length|size|window)|exceeds the maximum number of tokens",
     re.IGNORECASE,
 )
+
+
+class Tokens(NamedTuple):
+    input: int
+    """With those read from the cache, and those written to it."""
+    cached: int
+    cache_written: int
+    output: int
+    """With reasoning."""
+
+
+def is_out_of_credit(body: str) -> bool:
+    return bool(_OUT_OF_CREDIT.search(body))
 
 
 def is_context_overflow(message: str) -> bool:
@@ -33,6 +49,7 @@ class Reply:
         self._buffer = bytearray()
         self._counts: dict[str, int] = {}
         self.finished = False
+        self.out_of_credit = False
         self.error: str | None = None
 
     def feed(self, data: bytes) -> None:
@@ -66,23 +83,31 @@ class Reply:
         kind = event.get("type")
         if kind in ("error", "response.failed") or event.get("error"):
             self.error = error_message(json.dumps({"error": inner.get("error", event), **event}))
+            self.out_of_credit = is_out_of_credit(json.dumps(inner.get("error", event)))
         self.finished |= kind in ("message_stop", "response.completed", "response.incomplete")
-        self._count(event.get("usage") or inner.get("usage"))
+        self._count(event.get("usage") or event.get("usageMetadata") or inner.get("usage"))
         return event
 
     def _count(self, usage: Any) -> None:
         # Each figure is a running total, so a later one replaces an earlier one.
         if isinstance(usage, dict):
             self._counts |= {name: n for name, n in usage.items() if isinstance(n, int)}
-            self._count(usage.get("input_tokens_details"))
+            self._count(usage.get("input_tokens_details") or usage.get("prompt_tokens_details"))
 
     @property
-    def tokens(self) -> tuple[int, int, int] | None:
-        """Input, the cached part of it, and output."""
+    def tokens(self) -> Tokens | None:
+        def count(*names: str) -> int:
+            """Each API has its own names, so at most one of these is there."""
+            return sum(max(self._counts.get(name, 0), 0) for name in names)
+
         if not self._counts:
             return None
-        count = self._counts.get
-        # Anthropic's input leaves out the cache; OpenAI's includes it.
-        read = count("cache_read_input_tokens", 0)
-        total = count("input_tokens", 0) + read + count("cache_creation_input_tokens", 0)
-        return total, read + count("cached_tokens", 0), count("output_tokens", 0)
+        # Anthropic's input leaves out the cache, and Google's output the reasoning.
+        read, written = count("cache_read_input_tokens"), count("cache_creation_input_tokens")
+        return Tokens(
+            count("input_tokens", "prompt_tokens", "promptTokenCount") + read + written,
+            read + count("cached_tokens", "cachedContentTokenCount"),
+            written,
+            count("output_tokens", "completion_tokens", "candidatesTokenCount")
+            + count("thoughtsTokenCount"),
+        )

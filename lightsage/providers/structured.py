@@ -10,7 +10,9 @@ import httpx
 
 from lightsage.providers.catalog import JUDGE_SERVER, Endpoint
 from lightsage.providers.http import describe
-from lightsage.providers.replies import error_message, is_context_overflow
+from lightsage.providers.meter import Meter
+from lightsage.providers.pace import retry_after
+from lightsage.providers.replies import Reply, error_message, is_context_overflow
 
 # Room for a model that thinks before it answers.
 _MAX_TOKENS = 16_000
@@ -32,24 +34,29 @@ class ProviderError(Exception):
         self.passing = status is None or status in (408, 409, 429) or status >= 500
 
 
-def ask(client: httpx.Client, endpoint: Endpoint, question: Question) -> str:
+def ask(client: httpx.Client, endpoint: Endpoint, question: Question, meter: Meter) -> str:
     """The reply's text, or the whole body where it holds none, as with a refusal."""
     build, read = _FORMATS[endpoint.provider.name]
     path, headers, body = build(question)
     if endpoint.provider is JUDGE_SERVER:
         # Hosted reasoning models refuse a temperature; a small local one needs both.
         body |= {"temperature": 0, "max_tokens": 4096}
+    meter.budget.check()
     try:
         response = client.post(endpoint.url + path, headers=headers | endpoint.auth, json=body)
     except httpx.HTTPError as error:
         raise ProviderError(describe(error, endpoint.url)) from None
     if not response.is_success:
-        wait = response.headers.get("retry-after", "")
         raise ProviderError(
             f"HTTP {response.status_code}: {error_message(response.text)}",
             response.status_code,
-            int(wait) if wait.isdecimal() else 0,
+            retry_after(response.headers),
         )
+    reply = Reply(streamed=False)
+    reply.feed(response.content)
+    reply.close()
+    if reply.tokens:
+        meter.charge(endpoint.provider, question.model, reply.tokens)
     with suppress(ValueError, LookupError, TypeError, AttributeError):
         if (text := read(response.json())) and isinstance(text, str):
             return text

@@ -5,12 +5,16 @@ import re
 
 from lightsage.agents.base import Transcript
 from lightsage.core.text import excerpt
+from lightsage.models.event import Event
+from lightsage.models.result import Result
 from lightsage.runner.recorder import Recorder, TextTrace
 
 # Kept from each end of stdout and of stderr. With the diffs, that is an attempt's 32 MB.
 KEEP = (12 * 2**20, 3 * 2**20)
 _ANSWER = 2**20
 _CATCH_UP_SECONDS = 0.02
+_MOST_USED = 200
+_SKILL_FILE = re.compile(r"\.(?:agents|claude)/skills/(\w[\w.-]{0,63})/")
 _JSON_LINE = re.compile(rb"^\{.*\n", re.MULTILINE)
 
 
@@ -73,8 +77,21 @@ class AgentOutput:
             position = match.end()
             for event in events:
                 self._recorder.event(event)
+                if event.type == "tool_call":
+                    _note_use(event, self._recorder.result)
         self._as_text(lines, position, len(lines))
 
     def _as_text(self, data: bytearray, start: int, end: int) -> None:
         for offset in range(start, end, 2**18):
             self._stdout.feed(bytes(data[offset : min(offset + 2**18, end)]))
+
+
+def _note_use(call: Event, result: Result) -> None:
+    """Some harnesses load a skill with a tool, and others read its file."""
+    tool, given = str(call.data["tool"]), call.data["input"]
+    skills = _SKILL_FILE.findall(call.message)
+    if tool == "Skill" and isinstance(given, dict):
+        skills.append(str(given.get("skill"))[:100])
+    tools = [tool[5:205].replace("__", "/", 1)] if tool.startswith("mcp__") else []
+    for used, names in ((result.skills_used, skills), (result.mcp_tools_used, tools)):
+        used[:] = list(dict.fromkeys(used + names))[:_MOST_USED]

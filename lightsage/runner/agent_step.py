@@ -8,7 +8,6 @@ from lightsage.agents.base import Task
 from lightsage.backends.commands import Command, Ending, Stop
 from lightsage.backends.sandbox import Sandbox
 from lightsage.core.errors import AttemptError
-from lightsage.core.masking import Masker
 from lightsage.core.text import gist, one_line
 from lightsage.providers.catalog import Provider
 from lightsage.providers.ledger import Ledger
@@ -34,8 +33,9 @@ class AgentStep:
         self._request = context.plan.request
         self._transcript = agent.harness.transcript()
         self._output = AgentOutput(recorder, self._transcript)
+        self._gateway: Gateway | None = None
         self._ledger: Ledger | None = None
-        self._starting = self._working = self._quiet = 0.0
+        self._starting = self._working = self._held = self._quiet = 0.0
         self._out_of_time = False
 
     def run(self, sandbox: Sandbox, env: dict[str, str]) -> Ending:
@@ -51,7 +51,7 @@ class AgentStep:
             sandbox.stop_listening()
             result.output = self._output.close()
             result.latency_ms = round((self._starting + self._working) * 1000)
-            result.usage = self._ledger.usage if self._ledger else result.usage
+            result.usage = self._gateway.meter.usage if self._gateway else result.usage
         result.exit_code = None if ending.killed else ending.code
         result.timed_out = ending.killed and self._out_of_time and not self._finished
         return ending
@@ -74,17 +74,17 @@ class AgentStep:
     def _with_gateway(self, sandbox: Sandbox, task: Task) -> Task:
         if not (provider := self._agent.harness.provider):
             return task
-        gateway = self._gateway(provider)
+        gateway = self._gateway = self._open_gateway(provider)
         self._ledger = gateway.ledger
         url = f"http://127.0.0.1:{sandbox.listen(gateway.serve)}"
         return replace(task, gateway_url=url, gateway_key=gateway.key)
 
-    def _gateway(self, provider: Provider) -> "Gateway":
+    def _open_gateway(self, provider: Provider) -> "Gateway":
         from lightsage.providers.gateway import Gateway  # Spares other runs httpx's import.
 
-        plan, client = self._context.plan, self._context.client
-        assert client
-        return Gateway(plan.endpoints[provider], client, Masker(plan.provider_keys))
+        models = self._context.models
+        assert models
+        return Gateway(models.upstreams[provider], models.meter(self._recorder.result.id, "agent"))
 
     def _no_proxy(self, env: dict[str, str]) -> dict[str, str]:
         """The gateway is on the sandbox's loopback, which no proxy can reach."""
@@ -112,6 +112,8 @@ class AgentStep:
         if ledger and not ledger.requests:
             # Start-up, with its wait for MCP servers, is off the agent's clock.
             self._starting += seconds
+        elif ledger and ledger.held:
+            self._held += seconds  # So is a wait for a busy provider.
         else:
             self._working += seconds
         self._quiet = 0 if ledger and ledger.in_flight else self._quiet + seconds
@@ -122,9 +124,10 @@ class AgentStep:
             return "process"  # Not its tree: checks may need a server that it left running.
         stuck = self._starting > _START_SECONDS + (request.command_timeout if request.mcps else 0)
         # Claude Code would retry a bad key for three minutes.
-        bad_key = ledger and ledger.trouble and ledger.trouble.status == 401
+        hopeless = ledger and (ledger.refusal or (ledger.trouble and ledger.trouble.is_final))
+        hopeless = hopeless or self._held > request.timeout
         no_server = self._transcript and self._transcript.mcp_fault
-        return "tree" if stuck or bad_key or no_server else None
+        return "tree" if stuck or hopeless or no_server else None
 
     def check_gradable(self) -> None:
         """Raise if the agent never had a fair chance."""
@@ -134,6 +137,12 @@ class AgentStep:
             return
         provider = self._agent.harness.provider
         assert provider
+        if ledger.refusal:
+            raise ledger.refusal
+        if self._gateway and self._held > self._request.timeout:
+            cause = self._gateway.pace.cause.rstrip(".")
+            message = f"The provider {provider.name} was busy for all of --timeout: {cause}."
+            raise AttemptError("provider", "provider_rate_limit", message, "Lower --concurrency.")
         trouble = ledger.last_trouble if transcript.error else ledger.trouble
         # Filling its context window is the agent's own doing.
         if trouble and not (ledger.replies and is_context_overflow(trouble.message)):

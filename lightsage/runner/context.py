@@ -12,7 +12,7 @@ from lightsage.store import Store
 from lightsage.store.journal import Journal
 
 if TYPE_CHECKING:
-    import httpx
+    from lightsage.runner.model_access import ModelAccess
 
 
 @dataclass
@@ -43,8 +43,10 @@ class RunContext:
         self.cancel = cancel
         self.backend = DockerBackend(plan.engine, self.run_id, plan.settings.home_id)
         self.options = SandboxOptions(image, request.network, request.cpus, request.memory)
-        self.client: httpx.Client | None = None
+        self.models: ModelAccess | None = None
         """None when the run calls no model."""
+        self.commit: str | None = None
+        """Of the repository, if the run has fetched it before."""
         self.withheld: list[WithheldFile] = []
         self.masker = plan.masker
         self.handed_on: dict[str, str] = {}

@@ -10,7 +10,8 @@ from lightsage.models.result import Failure, Result
 
 CANCELLED = Failure(phase="runner", code="cancelled", message="The run was cancelled.")
 # After one of these, every later attempt would break the same way.
-STOPS_THE_RUN = ("disk_full", "docker_unreachable")
+STOPS_THE_RUN = ("disk_full", "docker_unreachable", "budget")
+STOPS_THE_AGENT = ("provider_auth", "provider_credit")
 
 
 def failure_of(error: Exception, cancel: threading.Event, masker: Masker) -> Failure:
@@ -27,5 +28,5 @@ def failure_of(error: Exception, cancel: threading.Event, masker: Masker) -> Fai
 
 def end_with(result: Result, error: Exception, cancel: threading.Event, masker: Masker) -> None:
     failure = failure_of(error, cancel, masker)
-    result.end("cancelled" if failure is CANCELLED else "failed", failure)
+    result.end("cancelled" if failure.code in ("cancelled", "budget") else "failed", failure)
     result.completed_at = now()

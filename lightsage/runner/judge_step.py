@@ -7,16 +7,18 @@ from lightsage.core.ids import now
 from lightsage.judging.evidence import Case
 from lightsage.judging.grade import grade, grader_result
 from lightsage.judging.judge import Hearing
+from lightsage.models.result import Result
 from lightsage.runner.context import RunContext
 from lightsage.runner.endings import end_with
 
 
-def judge_attempt(context: RunContext, result_id: str) -> None:
+def judge_attempt(context: RunContext, result_id: str) -> Result:
     plan, store = context.plan, context.store
     assert plan.judge
-    assert context.client
+    assert context.models
     result = store.attempts.get(result_id, context.run_id)
-    hearing = Hearing(plan.judge, context.client, context.masker, context.cancel)
+    meter = context.models.meter(result_id, "judge")
+    hearing = Hearing(plan.judge, context.models.client, meter, context.masker, context.cancel)
     try:
         events = partial(store.evidence.events, result_id)
         criteria = plan.spec.judges_for(result.prompt_index)
@@ -28,4 +30,6 @@ def judge_attempt(context: RunContext, result_id: str) -> None:
         raise
     except Exception as error:
         end_with(result, error, context.cancel, context.masker)
+    result.judge_usage = meter.usage
     store.evidence.add_judgement(context.journal, result, hearing.record)
+    return result

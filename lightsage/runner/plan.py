@@ -1,13 +1,16 @@
 """A request becomes a plan. Whatever can be known to fail, fails here, before anything is spent."""
 
+import shutil
 from collections import Counter
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from lightsage.agents import HARNESSES, Agent, parse_agent
 from lightsage.backends.engine import Engine
 from lightsage.backends.host_network import HostNetwork
 from lightsage.core.masking import Masker
 from lightsage.core.settings import Settings
+from lightsage.core.text import one_line
 from lightsage.inputs.checks import check_agents, check_is_given, check_size
 from lightsage.inputs.faults import Faults
 from lightsage.inputs.launch import Launch, default_name
@@ -15,9 +18,12 @@ from lightsage.inputs.library import is_url
 from lightsage.inputs.origin import flag
 from lightsage.inputs.placeholders import Lifted, lift
 from lightsage.inputs.secrets import Secrets, provider_secrets, secrets_of
+from lightsage.inputs.skills import skills_in
 from lightsage.judging.model import JudgeModel, choose_judge
+from lightsage.models.mcp import names_in
 from lightsage.models.request import EvalRequest, EvalSpec, Prompt
 from lightsage.providers.catalog import Endpoint, Provider, endpoint
+from lightsage.providers.replies import Tokens
 
 ATTEMPT_VARIABLES = (
     "LIGHTSAGE_RUN_ID",
@@ -71,6 +77,7 @@ def make_plan(launch: Launch, settings: Settings, faults: Faults) -> Plan:
     _check_sources(request, faults)
     endpoints = {} if request.setup_only else _endpoints(agents, settings, faults)
     judge = None if request.setup_only else _judge(request, settings, faults)
+    _check_prices(request, agents, judge, faults)
     engine = _engine(request, settings, faults)
 
     host = HostNetwork(settings)
@@ -166,12 +173,38 @@ def _judge(request: EvalRequest, settings: Settings, faults: Faults) -> JudgeMod
 
 
 def _check_sources(request: EvalRequest, faults: Faults) -> None:
-    if request.repository and is_url(request.repository):
-        message = "--repository: a git repository cannot be fetched into a sandbox."
-        faults.add_at(message, "Clone it, and pass --repository FOLDER.", "repository")
-    if request.skills:
-        message = "--skill: skills can be saved, but not installed in a sandbox."
-        faults.add_at(message, "Launch with --without skills.", "skills")
+    remote = [source for source in request.skills if not source.startswith("/")]
+    remote += [request.repository] if request.repository and is_url(request.repository) else []
+    if remote and not shutil.which("git"):
+        faults.add(
+            "A repository or skill must be fetched, and git is not installed.", "Install it."
+        )
+    known = {*request.env_names, *request.vars, *request.placeholders}
+    for name in sorted(names_in(remote) - known):
+        faults.add(f"A git URL needs ${{{name}}}, which is not given.", f"Add --setup-env {name}")
+    for index, source in enumerate(request.skills):
+        with faults.caught_at("skills", index):
+            if source.startswith("/"):
+                skills_in(Path(source), f"--skill {source}", "")
+    if request.cli_source and not Path(request.cli_source).is_dir():
+        message = f"--cli-source: {one_line(request.cli_source, 200)} is not a folder."
+        faults.add_at(message, "Name the CLI's working tree.", "cli_source")
+
+
+def _check_prices(
+    request: EvalRequest, agents: list[Agent], judge: JudgeModel | None, faults: Faults
+) -> None:
+    if request.max_cost is None or request.setup_only:
+        return
+    from lightsage.providers.prices import Prices  # 200 ms that a run with no cap is spared here.
+
+    prices = Prices(request.prices)
+    models = [(a.harness.provider, a.model) for a in agents if a.harness.provider]
+    for provider, model in models + ([(judge.endpoint.provider, judge.name)] if judge else []):
+        if prices.cost(provider, model, Tokens(1, 0, 0, 1)) is None:
+            message = f"--max-cost cannot hold, since the price of {one_line(model)} is not known."
+            remedy = f"Add --price {one_line(model)}=INPUT,OUTPUT in dollars a million tokens."
+            faults.add_at(message, remedy, "max_cost")
 
 
 def _engine(request: EvalRequest, settings: Settings, faults: Faults) -> Engine | None:

@@ -1,9 +1,8 @@
-"""The run's image: the cached one, plus this run's repository and CLIs."""
+"""The run's image: the cached one, plus this run's repository, skills and CLIs."""
 
 import re
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from lightsage.backends.base import Image
 from lightsage.backends.commands import Collector, Command
@@ -14,7 +13,7 @@ from lightsage.core.text import gist, one_line
 from lightsage.models.result import CommandResult
 from lightsage.runner.context import RunContext, WithheldFile
 from lightsage.runner.plan import Plan
-from lightsage.sandbox import ROOT, WORKSPACE
+from lightsage.sandbox import CLI_SOURCE, ROOT, SKILLS
 
 RUN_IMAGES = "lightsage-run"
 # The image that a run's was made from. It is blank if the run's cannot be used again.
@@ -54,7 +53,7 @@ def _calls(program: str, commands: list[str]) -> bool:
 
 
 def has_own_image(plan: Plan) -> bool:
-    return bool(plan.request.repository or plan.request.clis)
+    return bool(plan.request.repository or plan.request.clis or plan.request.skills)
 
 
 def use_kept_image(context: RunContext, run_id: str) -> bool:
@@ -76,8 +75,8 @@ def make_image(context: RunContext) -> None:
     network = "host" if request.network in ("bridge", "none") else request.network
     with Sandbox(backend, replace(context.options, network=network), context.cancel) as sandbox:
         sandbox.greet(LastWill())
-        if request.repository:
-            _copy_repository(context, sandbox, Path(request.repository))
+        if request.repository or request.skills or request.cli_source:
+            _bring_sources(context, sandbox)
         _install(context, sandbox)
         context.notes.step("Saving the run's image")
         context.withheld = _withhold(context, sandbox)
@@ -86,24 +85,29 @@ def make_image(context: RunContext) -> None:
         _use(context, backend.commit(sandbox.stream, tag, f'{_BASE_LABEL}="{base}"'))
 
 
-def _copy_repository(context: RunContext, sandbox: Sandbox, folder: Path) -> None:
-    from lightsage.backends.workspace import archive  # Its ignore rules are slow to import.
+def _bring_sources(context: RunContext, sandbox: Sandbox) -> None:
+    from lightsage.runner.sources import Sources  # Its ignore rules are slow to import.
 
-    plan = context.plan
-    context.notes.step("Copying the repository")
-    hidden = {plan.settings.home.resolve(), *map(Path, plan.request.hidden_files)}
-    files = archive(folder, sandbox.owner, plan.provider_keys, hidden)
-    context.backend.upload(sandbox.stream, WORKSPACE, files)
+    Sources(context, sandbox).bring()
+    if context.plan.request.skills:
+        folders = " ".join(sorted({agent.harness.skills_folder for agent in context.plan.agents}))
+        script = f"for f in {folders}; do mkdir -p ~/$f && cp -R {SKILLS}/. ~/$f || exit; done"
+        output = Collector(context.plan.request.command_timeout)
+        done = output.result(script, sandbox.run(Command(script, {}), output), context.masker)
+        if done.status != "succeeded":
+            message = f"The skills could not be put in place: {gist(done.output)}"
+            raise AttemptError("install", "install_failed", message)
 
 
 def _install(context: RunContext, sandbox: Sandbox) -> None:
     plan = context.plan
     env = _INSTALL_ENV | plan.host.install_env | plan.environment()
     env["LIGHTSAGE_RUN_ID"] = context.run_id
+    preamble = _INSTALL_PREAMBLE + (f"cd {CLI_SOURCE} || exit; " if plan.request.cli_source else "")
 
     def run(script: str, *, root: bool = False) -> CommandResult:
         output = Collector(plan.request.command_timeout)
-        ending = sandbox.run(Command(_INSTALL_PREAMBLE + script, env, root=root), output)
+        ending = sandbox.run(Command(preamble + script, env, root=root), output)
         if ending.disk_full:
             raise disk_full()
         return output.result(script, ending, plan.masker)

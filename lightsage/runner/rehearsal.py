@@ -6,7 +6,8 @@ from lightsage.backends.commands import Stop
 from lightsage.backends.sandbox import Sandbox
 from lightsage.core.masking import Masker
 from lightsage.providers.catalog import Endpoint, Provider
-from lightsage.providers.gateway import Gateway
+from lightsage.providers.gateway import Gateway, Upstream
+from lightsage.providers.meter import Budget, Meter
 from lightsage.runner.agent_step import AgentStep
 from lightsage.runner.context import RunContext
 from lightsage.runner.recorder import Recorder
@@ -36,9 +37,12 @@ class _NoModel(Gateway):
 
 
 class _Rehearsal(AgentStep):
-    def _gateway(self, provider: Provider) -> Gateway:
+    def _open_gateway(self, provider: Provider) -> Gateway:
         client = httpx.Client(transport=httpx.BaseTransport())  # It can reach nothing.
-        return _NoModel(Endpoint(provider, "", None), client, Masker())
+        return _NoModel(
+            Upstream(Endpoint(provider, "", None), client, Masker()),
+            Meter(Budget(None, 0, []), lambda *_: None),
+        )
 
     def tick(self, seconds: float) -> Stop | None:
         return super().tick(seconds) or ("tree" if self._working > _LAST_WORDS_SECONDS else None)

@@ -33,14 +33,16 @@ def reopened(
 ) -> Iterator[tuple[Sandbox, Stage]]:
     """It has an id of its own, so its outside resources are no attempt's. Nothing is stored."""
     own_id, request = new_id("shell"), plan.request
+    run_id = store.attempts.run_of(result.id)
     image = cached_image(plan, notes)
     with ExitStack() as stack:
         stack.enter_context(RunLock(plan.settings.home, own_id).held())
         context = RunContext(plan, store, Journal(store.database, own_id), image, notes, cancel)
         stack.callback(plan.engine.remove_image, run_image_tag(own_id))
         stack.enter_context(closing(context.backend))
-        if has_own_image(plan) and not use_kept_image(context, store.attempts.run_of(result.id)):
-            notes.note("The run's image was not kept, so it is made again from today's files.")
+        if has_own_image(plan) and not use_kept_image(context, run_id):
+            context.commit = store.runs.get(run_id, 0, 0).repository_commit
+            notes.note("The run's image was not kept, so it is made again.")
             make_image(context)
         stack.enter_context(shared_state(context))
         scripts = Scripts("setup", request.setup_commands, request.cleanup_commands)

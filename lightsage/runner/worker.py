@@ -11,12 +11,13 @@ from itertools import count
 from queue import SimpleQueue
 
 from lightsage.backends.base import Image
-from lightsage.core.errors import CancelledError, SandboxLostError, StoreError
+from lightsage.core.errors import BudgetError, CancelledError, SandboxLostError, StoreError
+from lightsage.core.text import plural
 from lightsage.models.event import Event, phase_event
-from lightsage.models.result import Failure, Status
+from lightsage.models.result import Failure, Result, Status
 from lightsage.runner.attempt import Attempt
 from lightsage.runner.context import RunContext
-from lightsage.runner.endings import CANCELLED, STOPS_THE_RUN, failure_of
+from lightsage.runner.endings import CANCELLED, STOPS_THE_AGENT, STOPS_THE_RUN, failure_of
 from lightsage.runner.housekeeping import cleanup_seconds, drop_older_run_images
 from lightsage.runner.plan import Plan
 from lightsage.runner.prepare import has_own_image, make_image, run_image_tag, use_kept_image
@@ -107,9 +108,11 @@ class Worker:
             self._plan, self._store, self._journal, self._job.image, self, self._cancel
         )
         if self._plan.endpoints or self._plan.judge:
-            from lightsage.providers.http import new_client  # 100 ms that other runs are spared.
+            # 300 ms of imports that other runs are spared.
+            from lightsage.runner.model_access import ModelAccess
 
-            context.client = new_client()
+            spent = self._store.runs.spent(self._job.run_id)
+            context.models = ModelAccess(self._plan, self._journal, spent)
         return context
 
     def _run_pools(self) -> None:
@@ -157,6 +160,7 @@ class Worker:
             if use_kept_image(self._context, run_id):
                 return
             self._plan.engine.remove_image(run_image_tag(run_id))
+            self._context.commit = self._store.runs.get(run_id, 0, 0).repository_commit
             if self._store.attempts.any_captured(run_id):
                 self.note("The run's image was not kept, so it is made again.")
                 self._store.lifecycle.record_rebuild(run_id)
@@ -170,13 +174,33 @@ class Worker:
                 drop_older_run_images(self._plan.engine, self._store, self._plan.settings)
 
     def _run_attempts(self) -> None:
-        while not self._stopped and (claimed := self._store.attempts.claim(self._job.run_id)):
+        while self._may_go_on() and (claimed := self._store.attempts.claim(self._job.run_id)):
             result = claimed[1]
             Attempt(self._context, *claimed).run()
             if result.status == "running":
                 self._queue_for_judge(result.id)
-            elif result.error and result.error.code in STOPS_THE_RUN:
-                self._stopped = self._stopped or ("cancelled", result.error)
+            else:
+                self._heed(result)
+
+    def _may_go_on(self) -> bool:
+        try:
+            if self._context.models:
+                self._context.models.budget.check()
+        except BudgetError as error:
+            failure = failure_of(error, self._cancel, self._plan.masker)
+            self._stopped = self._stopped or ("cancelled", failure)
+        return not self._stopped
+
+    def _heed(self, result: Result) -> None:
+        """Some errors would only repeat."""
+        if not (error := result.error):
+            return
+        if error.code in STOPS_THE_RUN:
+            self._stopped = self._stopped or ("cancelled", error)
+        elif error.code in STOPS_THE_AGENT and (
+            left := self._store.attempts.fail_queued(self._job.run_id, result.agent, error)
+        ):
+            self.note(f"Not starting {plural(left, 'more attempt')} of {result.agent}.")
 
     def _queue_for_judge(self, result_id: str) -> None:
         self._journal.note(result_id, [phase_event("judge")])
@@ -186,7 +210,7 @@ class Worker:
         from lightsage.runner.judge_step import judge_attempt  # It brings httpx with it.
 
         while (result_id := self._to_judge.get()) and not self._cancel.is_set():
-            judge_attempt(self._context, result_id)
+            self._heed(judge_attempt(self._context, result_id))
 
     def _threads(self, size: int, work: Callable[[], None]) -> list[threading.Thread]:
         # Daemons, since one that is stuck in a call to Docker or a model must not block exit.

@@ -11,9 +11,10 @@ from lightsage.inputs.faults import Faults
 from lightsage.inputs.launch import Launch, compose, default_name, recompose
 from lightsage.inputs.library import Library
 from lightsage.inputs.reading import Source, read_layer
-from lightsage.models.request import EvalSpec, PlanView
+from lightsage.models.request import Estimate, EvalSpec, PlanView
 from lightsage.models.result import ACTIVE, Status
 from lightsage.models.saved import Kind
+from lightsage.reports.estimate import estimate
 from lightsage.runner.plan import Plan, make_plan
 from lightsage.runner.prepare import cached_image
 from lightsage.runner.worker import Job
@@ -44,7 +45,14 @@ class Ready:
             prompt_count=len(spec.prompts),
             planned=spec.attempt_count,
             secret_names=spec.env_names,
+            estimate=self._estimate(),
         )
+
+    def _estimate(self) -> Estimate | None:
+        spec, eval_id = self.plan.spec, self.plan.request.eval_id
+        if not eval_id:
+            return None
+        return estimate(spec, [self.library.store.attempts.recent(eval_id, a) for a in spec.agent])
 
     def build_images(self, notes: Notes) -> None:
         spec = self.plan.spec
@@ -56,7 +64,7 @@ class Ready:
     def save(self) -> Job:
         lifecycle = self.library.store.lifecycle
         if self.retaken:
-            lock = lifecycle.reopen(self.run_id, self.retaken)
+            lock = lifecycle.reopen(self.run_id, self.retaken, self.plan.request.max_cost)
         else:
             lock = lifecycle.create(self.run_id, self._record(), self._eval())
         return Job(self.run_id, lock, self._image, resumed=bool(self.retaken))
@@ -90,7 +98,7 @@ def plan_run(sources: list[Source], settings: Settings, faults: Faults) -> Ready
 def plan_resume(
     run_id: str, source: Source, settings: Settings, faults: Faults, *, retry_errors: bool
 ) -> Ready | None:
-    """None when no attempt is left to take up. `source` gives secrets, and the concurrency."""
+    """None when no attempt is left to take up. `source` gives secrets, and two limits."""
     library = Library(settings)
     run = library.store.runs.get(run_id, 0, 0)
     if run.status in ACTIVE:
@@ -103,6 +111,9 @@ def plan_resume(
         return None
     given = read_layer(source, faults)
     launch = recompose(run_id, library.store.runs.record(run_id), given.spec, library, faults)
-    if "concurrency" in given.fields:
-        launch.request.concurrency = given.spec.concurrency
+    for name in given.fields & {"concurrency", "max_cost"}:
+        setattr(launch.request, name, getattr(given.spec, name))
+    cap, spent = launch.request.max_cost, library.store.runs.spent(run_id)
+    if cap is not None and spent >= cap:
+        faults.add(f"The run has spent ${spent:.4g}, and its cap is ${cap:g}.", "Raise --max-cost.")
     return Ready(make_plan(launch, settings, faults), launch, library, run_id, retaken)

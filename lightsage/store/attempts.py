@@ -4,20 +4,33 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, and_, bindparam, insert, literal, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    and_,
+    bindparam,
+    insert,
+    literal,
+    select,
+    true,
+    update,
+)
 
 from lightsage.core.errors import LightsageError
 from lightsage.core.ids import new_id, now
 from lightsage.core.text import one_line
 from lightsage.models.event import Event
 from lightsage.models.request import Prompt
-from lightsage.models.result import ACTIVE, EarlierTry, Failure, Result, Status
+from lightsage.models.result import EarlierTry, Failure, Result, Status, Usage
 from lightsage.store.database import Database, storable
 from lightsage.store.journal import event_row
-from lightsage.store.tables import attempts, events, file_chunks, judgements, prompts
+from lightsage.store.tables import attempts, events, file_chunks, judgements, prompts, runs
 
 _FIXED = ("id", "agent", "prompt_index", "repeat_index")
 _NOT_IN_DETAIL = {*_FIXED, "prompt", "prompt_id", "status", "output", "earlier_tries"}
+_MEASURED = ("started_at", "completed_at", "usage", "judge_usage")
+_BLANK = {"id": "", "agent": "", "prompt": "", "prompt_index": 0, "repeat_index": 0}
+_BLANK["status"] = "completed"
 _NEXT = (
     select(attempts.c.id)
     .filter_by(run_id=bindparam("run"), status="queued", passed=None)
@@ -47,6 +60,20 @@ class Attempts:
             return None
         fixed = {name: getattr(row, name) for name in _FIXED}
         return row.position, Result(**fixed, prompt="", status="running", started_at=started)
+
+    def fail_queued(self, run_id: str, agent: str, error: Failure) -> int:
+        with self._database.write() as connection:
+            return _end_queued(connection, run_id, attempts.c.agent == agent, "failed", error)
+
+    def recent(self, eval_id: str, agent: str) -> list[Result]:
+        """The last completed attempts of this agent on this eval, with their times and usage."""
+        wanted = [attempts.c.detail[name].label(name) for name in _MEASURED]
+        query = select(*wanted).join(runs, runs.c.id == attempts.c.run_id)
+        query = query.where(runs.c.eval_id == eval_id, attempts.c.agent == agent)
+        query = query.where(attempts.c.status == "completed").order_by(runs.c.created_at.desc())
+        with self._database.read() as connection:
+            rows = connection.execute(query.limit(200)).mappings()
+            return [Result.model_validate({**_BLANK, **row}) for row in rows]
 
     def having(self, run_id: str, status: Status, limit: int | None = None) -> list[str]:
         query = select(attempts.c.id).filter_by(run_id=run_id, status=status).limit(limit)
@@ -111,20 +138,32 @@ def end_active(connection: Connection, run_id: str, status: Status, error: Failu
     """Settle the attempts that have not ended, keeping whatever each has saved."""
     for result in _each(connection, run_id, attempts.c.status == "running"):
         result.end(status, error)
+        result.usage = _charged(connection, result.id)
         save_result(connection, run_id, result)
-    unstarted = Result.model_construct(
-        id="", agent="", prompt="", prompt_index=0, repeat_index=0, status=status
-    )
+    _end_queued(connection, run_id, true(), status, error)
+
+
+def _charged(connection: Connection, attempt_id: str) -> Usage:
+    """What its agent had spent when its runner stopped."""
+    query = select(events.c.body).filter_by(attempt_id=attempt_id, type="usage")
+    charges = [body["data"] for body in connection.scalars(query)]
+    return Usage.total([Usage(**c["usage"]) for c in charges if c["payer"] == "agent"])
+
+
+def _end_queued(
+    connection: Connection, run_id: str, which: ColumnElement[bool], status: Status, error: Failure
+) -> int:
+    unstarted = Result.model_validate(_BLANK)
     unstarted.end(status, error)
-    active = and_(attempts.c.run_id == run_id, attempts.c.status.in_(ACTIVE))
+    active = and_(attempts.c.run_id == run_id, attempts.c.status == "queued", which)
     row = event_row(run_id, None, _result_event(unstarted))
     same = {name: literal(row[name], events.c[name].type) for name in row if name != "attempt_id"}
     rows = select(attempts.c.id, *same.values()).where(active).order_by(attempts.c.position)
     connection.execute(insert(events).from_select(["attempt_id", *same], rows))
     detail = unstarted.model_dump(mode="json", include={"error", "failure_reasons"})
-    connection.execute(
+    return connection.execute(
         update(attempts).where(active).values(status=status, reason=error.message, detail=detail)
-    )
+    ).rowcount
 
 
 def requeue(connection: Connection, run_id: str, statuses: list[Status]) -> None:

@@ -17,7 +17,7 @@ from lightsage.models.event import (
 from lightsage.models.result import ACTIVE
 from lightsage.store.attempts import read_prompts
 from lightsage.store.database import Database
-from lightsage.store.runs import read_overview
+from lightsage.store.runs import read_overview, read_spend
 from lightsage.store.tables import attempts, events, runs
 
 _PAGE = 500
@@ -106,8 +106,9 @@ class Feed:
             found = self._recent(connection, run_id, after) if run.status in ACTIVE else []
             at_a_time = select(runs.c.spec["concurrency"].as_integer()).filter_by(id=run_id)
             concurrency = connection.execute(at_a_time).scalar_one()
+            spend = read_spend(connection, run_id)
         found.sort(key=lambda event: event.event_id)
-        return Snapshot(run=run, concurrency=concurrency, after_id=after, events=found)
+        return Snapshot(run=run, concurrency=concurrency, spend=spend, after_id=after, events=found)
 
     def _recent(self, connection: Connection, run_id: str, last: int) -> list[RunEvent]:
         def newest(count: int, *where: ColumnElement[bool]) -> list[RunEvent]:

@@ -6,11 +6,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from sqlalchemy import Connection, insert
+from sqlalchemy import Connection, insert, select, update
 
 from lightsage.models.event import Event
+from lightsage.models.result import Usage
+from lightsage.models.run import Payer, Spend
 from lightsage.store.database import Database
-from lightsage.store.tables import events
+from lightsage.store.tables import events, runs
 
 _INSERT = insert(events)
 
@@ -36,11 +38,23 @@ class Journal:
         """Safe from any thread. They are stored, in order, by the next `write` or `flush`."""
         self._pending.extend([event_row(self.run_id, attempt_id, event) for event in masked])
 
+    def charge(self, attempt_id: str, payer: Payer, model: str, usage: Usage) -> None:
+        data = {"payer": payer, "usage": usage.model_dump()}
+        self.note(attempt_id, [Event(type="usage", message=model, data=data)])
+
     @contextmanager
     def write(self) -> Iterator[Connection]:
         with self._database.write() as connection:
             if rows := [self._pending.popleft() for _ in range(len(self._pending))]:
                 connection.execute(_INSERT, rows)
+            if charges := [row["body"]["data"] for row in rows if row["type"] == "usage"]:
+                this_run = runs.c.id == self.run_id
+                spend = Spend(
+                    **connection.execute(select(runs.c.spend).where(this_run)).scalar_one()
+                )
+                for charge in charges:
+                    spend.add(charge["payer"], charge["usage"]["cost_usd"])
+                connection.execute(update(runs).where(this_run).values(spend=spend.model_dump()))
             yield connection
 
     def flush(self) -> None:

@@ -49,7 +49,7 @@ class Lifecycle:
         ]
         row = vars(record) | {"id": run_id, "spec": spec}
         row |= {"status": "running", "cancel_requested": False, "image_rebuilt": False}
-        row |= {"install_output": [], "before_run_output": [], "after_run_output": []}
+        row |= {"install_output": [], "before_run_output": [], "after_run_output": [], "spend": {}}
         with self._database.write() as connection:
             eval_id = its_eval if isinstance(its_eval, str) else put(connection, its_eval).id
             connection.execute(insert(runs), row | {"eval_id": eval_id, "created_at": now()})
@@ -59,11 +59,13 @@ class Lifecycle:
                 connection.execute(insert(run_tags), {"run_id": run_id, "tag": tag})
             return self._start(connection, run_id, "Started")
 
-    def reopen(self, run_id: str, statuses: list[Status]) -> int:
+    def reopen(self, run_id: str, statuses: list[Status], max_cost: float | None) -> int:
         """Queue the attempts with these statuses again, for a new runner."""
         with self._database.write() as connection:
             _must_have_ended(connection, run_id)
             requeue(connection, run_id, statuses)
+            spec = connection.execute(select(runs.c.spec).filter_by(id=run_id)).scalar_one()
+            _set(connection, run_id, spec=spec | {"max_cost": max_cost})
             blank = dict.fromkeys(("error", "completed_at", "tally"))
             _set(connection, run_id, status="running", cancel_requested=False, **blank)
             return self._start(connection, run_id, "Resumed")
@@ -88,6 +90,10 @@ class Lifecycle:
     def record_rebuild(self, run_id: str) -> None:
         with self._database.write() as connection:
             _set(connection, run_id, image_rebuilt=True)
+
+    def record_commit(self, run_id: str, commit: str) -> None:
+        with self._database.write() as connection:
+            _set(connection, run_id, repository_commit=commit)
 
     def request_cancel(self, run_id: str) -> None:
         with self._database.write() as connection:

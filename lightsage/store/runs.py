@@ -11,13 +11,23 @@ from lightsage.core.errors import LightsageError
 from lightsage.core.text import one_line
 from lightsage.models.base import Page
 from lightsage.models.result import ACTIVE, Status
-from lightsage.models.run import Group, Matrix, Progress, Run, RunFilter, RunOverview, Summary
+from lightsage.models.run import (
+    Group,
+    Matrix,
+    Progress,
+    Run,
+    RunFilter,
+    RunOverview,
+    Spend,
+    Summary,
+)
 from lightsage.models.saved import Kind
 from lightsage.store.attempts import in_order, read_results, stored_prompt
 from lightsage.store.database import Database, storable
 from lightsage.store.tables import attempts, prompts, run_tags, runs, saved
 
-_DETAILS = ("install_output", "before_run_output", "after_run_output", "image_rebuilt")
+_DETAILS = ["install_output", "before_run_output", "after_run_output"]
+_DETAILS += ["image_rebuilt", "repository_commit"]
 _OVERVIEW = select(*(column for column in runs.c if column.name not in _DETAILS))
 Tally = list[tuple[Status, bool | None, int]]
 
@@ -83,6 +93,10 @@ class Runs:
             results_truncated=offset + len(results) < overview["attempt_count"],
         )
 
+    def spent(self, run_id: str) -> float:
+        with self._database.read() as connection:
+            return sum(read_spend(connection, run_id).dollars.values())
+
     def record(self, run_id: str) -> RunRecord:
         columns = runs.c[tuple(RunRecord.__dataclass_fields__)]
         tasks = select(prompts.c.prompt).filter_by(run_id=run_id).order_by(prompts.c.prompt_index)
@@ -125,6 +139,10 @@ def count_attempts(connection: Connection, run_id: str) -> Tally:
     return [(row[0], row[1], row[2]) for row in rows]
 
 
+def read_spend(connection: Connection, run_id: str) -> Spend:
+    return Spend(**connection.execute(select(runs.c.spend).filter_by(id=run_id)).scalar_one())
+
+
 def read_overview(connection: Connection, run_id: str) -> RunOverview:
     if not (row := connection.execute(_OVERVIEW.filter_by(id=run_id)).first()):
         raise _no_such_run(run_id)
@@ -132,7 +150,7 @@ def read_overview(connection: Connection, run_id: str) -> RunOverview:
 
 
 def _overview(connection: Connection, row: Row[*tuple[Any, ...]]) -> dict[str, Any]:
-    spec = row.spec
+    spec, spend = row.spec, Spend(**row.spend)
     statuses: Counter[str] = Counter()
     verdicts: Counter[bool | None] = Counter()
     for status, passed, count in row.tally or count_attempts(connection, row.id):
@@ -158,6 +176,7 @@ def _overview(connection: Connection, row: Row[*tuple[Any, ...]]) -> dict[str, A
         **{name: spec[name] for name in shown},
         **{name: getattr(row, name) for name in own},
         "eval_name": spec["name"],
+        "max_cost": spec["max_cost"],
         "env_names": spec["env"] + spec["setup_env"],
         "prompt_count": total // (len(spec["agent"]) * spec["runs"]),
         "attempt_count": total,
@@ -170,5 +189,8 @@ def _overview(connection: Connection, row: Row[*tuple[Any, ...]]) -> dict[str, A
             graded=graded,
             planned=total,
             pass_rate=verdicts[True] / graded if graded else None,
+            cost_usd=spend.cost("agent", "judge"),
+            agent_cost_usd=spend.cost("agent"),
+            judge_cost_usd=spend.cost("judge"),
         ),
     }

@@ -66,6 +66,9 @@ runs = Table(
     Column("setup_only", Boolean, nullable=False),
     Column("image_rebuilt", Boolean, nullable=False),
     Column("gate", Float),
+    Column("repository_commit", Text),
+    # Over every try: for the agents and for the judge, the dollars and the unpriced requests.
+    Column("spend", JSON, nullable=False),
     Column("created_at", DateTime(timezone=True), nullable=False),
     Column("completed_at", DateTime(timezone=True)),
     Column("error", JSON),

@@ -42,8 +42,8 @@ def test_output_becomes_the_common_trace(lightsage, model, agent, sent):
 
     assert (result["status"], result["output"], result["exit_code"]) == ("completed", "Done.", 0)
     assert result["agent_version"]
-    usage = {"input_tokens": 3300, "cached_tokens": 3000, "output_tokens": 60, "cost_usd": None}
-    assert result["usage"] == usage
+    usage = {"input_tokens": 3300, "cached_tokens": 3000, "output_tokens": 60}
+    assert result["usage"] == usage | {"cost_usd": {CLAUDE: 0.0045, CODEX: 0.0024}[agent]}
     assert {request.body["model"] for request in model.requests} == {sent}
     assert "A hobbyist on the free plan." in json.dumps(model.requests[0].body)
     trace = [event for event in lightsage.trace() if event["type"] != "error"]
@@ -104,6 +104,7 @@ def test_claude_code_waits_for_a_quiet_subagent(lightsage, model):
     assert lightsage.run(agent=CLAUDE, check="test -e helped").code == 0
 
     assert any("parent_tool_call_id" in event["data"] for event in lightsage.trace())
+    assert lightsage.retrieve().result["usage"]["input_tokens"] == 1100 * len(model.requests)
 
 
 @both
@@ -120,8 +121,8 @@ def test_timeout_keeps_the_trace_so_far(lightsage, model, agent):
     ("agent", "reply", "code"),
     [
         (CLAUDE, error(401, "invalid key"), "provider_auth"),
-        (CLAUDE, error(400, "credit balance is too low"), "provider_error"),
-        (CODEX, error(429, "slow down"), "provider_rate_limit"),
+        (CLAUDE, error(400, "credit balance is too low"), "provider_credit"),
+        (CODEX, error(429, "insufficient_quota"), "provider_credit"),
         (CODEX, error(404, "no such model"), "provider_error"),
     ],
 )
@@ -177,6 +178,7 @@ def test_mcp_over_stdio_and_http_gets_its_secret(lightsage, engine, model, agent
 
     assert run.code == 0, run.stdout
     results = [event["message"] for event in lightsage.trace() if event["type"] == "tool_result"]
+    assert run.result["mcp_tools_used"] == ["slow-one/whoami", "web/whoami"]
     assert "I am 54321-nekot" in results[0]
     assert "I am 54321-nekot reraeB" in results[1]
 

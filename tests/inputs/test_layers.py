@@ -27,11 +27,14 @@ SCALARS = {
     "timeout": [2, 3, 4, 5],
     "command_timeout": [2, 3, 4, 5],
     "judge_model": [f"openai:m{n}" for n in range(4)],
+    "max_cost": [1, 2, 3, 4],
+    "cli_source": ["/", "/dev", "/usr", "/usr/bin"],
     "min_pass_rate": [0.1, 0.2, 0.3, 0.4],
 }
 TEXT_LISTS = "prompts judges checks clis before_run setup_commands cleanup_commands after_run tags"
 LISTS = {name: [[f"{name} {n}", "more"] for n in range(4)] for name in TEXT_LISTS.split()}
 LISTS["agent"] = [[f"command:{n}", "command:more"] for n in range(4)]
+LISTS["prices"] = [[f"m={n},1"] for n in range(4)]
 LISTS["mcps"] = [[server(f"s{n}")] for n in range(4)]
 BASE = {"prompts": ["Task."], "agent": ["command:true"], "judges": ["Good."]}
 BY_OTHER_TESTS = "repository environment skills env setup_env vars placeholders hidden_files"
@@ -94,7 +97,7 @@ def test_configuration_adds_tools_and_a_launch_replaces_or_drops_them(quick):
     bare = quick.plan(configuration_id=config, without=["skills", "mcps", "clis", "persona"]).json
     assert (bare["clis"], bare["mcps"], bare["persona"]) == ([], [], None)
     assert quick.plan(**launch, body='{"persona": null}').json["persona"] is None
-    assert "--without skills" in quick.plan(eval_id=eval_id).error["remedy"]
+    assert quick.plan(configuration_id=config).json["skills"] == ["acme/a", "acme/b"]
 
 
 def test_repository_and_environment_follow_the_same_order(quick):

@@ -31,6 +31,9 @@ def test_each_provider_judges_with_a_schema(lightsage, model, name, path, header
     assert '"additionalProperties": false' in json.dumps(request.body)
     assert request.block("criteria") == ["1. A.", "2. B.", "3. C."]
     assert (run.code, run.result["passed"], run.result["score"]) == (1, False, 0.5)
+    used = run.result["judge_usage"]
+    assert (used["input_tokens"], used["output_tokens"]) == (500, 50)
+    assert run.json["summary"]["judge_cost_usd"] == used["cost_usd"] > 0
     analysis = lightsage.analysis(run.result)
     assert analysis["analysis"] == {
         "verdict": "FAIL",

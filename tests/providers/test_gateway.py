@@ -62,7 +62,7 @@ def test_reply_is_read_however_it_is_split(size, newline):
     for start in range(0, len(data), size):
         reply.feed(data[start : start + size])
 
-    assert (reply.finished, reply.error, reply.tokens) == (True, None, (100, 70, 9))
+    assert (reply.finished, reply.error, reply.tokens) == (True, None, (100, 70, 25, 9))
 
 
 @pytest.mark.parametrize(

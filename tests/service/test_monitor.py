@@ -18,7 +18,7 @@ def test_run_resumed_while_the_reader_was_busy_repeats_and_changes_no_event(tmp_
     follower.watch_all()  # It finds the runner dead.
     follower.follow("run_1", 0)
     before = store.feed.after("run_1", 0, brief=False).events
-    os.close(store.lifecycle.reopen("run_1", ["interrupted"]))
+    os.close(store.lifecycle.reopen("run_1", ["interrupted"], None))
     store.lifecycle.finish("run_1", "cancelled", CANCELLED)
 
     events = list(follower.poll())

@@ -28,6 +28,9 @@ def print_result(result: Result) -> None:
         ending = "was ended" if result.exit_code is None else f"exited {result.exit_code}"
         line(("Agent", "bold"), f" {ending} after {result.latency_ms / 1000:.1f} s")
         line(excerpt(result.output or "", _SHOWN).rstrip(), indent=4)
+    for title, used in (("Skills", result.skills_used), ("MCP tools", result.mcp_tools_used)):
+        if used:
+            line((f"{title} used: ", "dim"), ", ".join(used), indent=2)
     for file in result.changed_files[:100]:
         line((f"{file.change:9}", "dim"), file.path, indent=2)
     if len(result.changed_files) > 100:

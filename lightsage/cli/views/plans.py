@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from lightsage.cli.views.terminal import line
-from lightsage.cli.views.words import percent
+from lightsage.cli.views.words import dollars, duration, percent
 from lightsage.core.text import one_line, plural
 from lightsage.models.mcp import McpServer
 from lightsage.models.request import EvalSpec, PlanView, Prompt, size_in_words
@@ -16,6 +16,10 @@ def print_plan(plan: PlanView) -> None:
     matrix = " x ".join(plural(*factor) for factor in factors)
     line((f"{matrix} = {plural(plan.planned, 'attempt')}, {plan.concurrency} at a time", "bold"))
     print_sections({"Eval": [plan.eval_id, plan.configuration_id]} | spec_sections(plan))
+    if guess := plan.estimate:
+        cost = "" if guess.cost_usd is None else f" and {dollars(guess.cost_usd)}"
+        basis = plural(guess.based_on, "earlier attempt")
+        line(f"About {duration(guess.seconds)}{cost}, going by {basis}.")
     line("This was a dry run: nothing was started or saved.")
 
 
@@ -29,6 +33,7 @@ def spec_sections(spec: EvalSpec) -> dict[str, Sequence[str | None]]:
         "Persona": [spec.persona],
         "Repository": [spec.repository],
         "CLIs": spec.clis,
+        "CLI source": [spec.cli_source],
         "MCP servers": [s if isinstance(s, str) else describe_server(s) for s in spec.mcps],
         "Skills": spec.skills,
         "Before run": spec.before_run,
@@ -44,6 +49,7 @@ def spec_sections(spec: EvalSpec) -> dict[str, Sequence[str | None]]:
         "Tags": [", ".join(spec.tags)],
         "Sandbox": [f"{sandbox}, {size_in_words(spec.memory)}{cpus}"],
         "Timeouts": [f"agent {spec.timeout:g} s, other commands {spec.command_timeout:g} s"],
+        "Cost cap": [dollars(spec.max_cost) if spec.max_cost else None],
         "Gate": ["none" if spec.gate is None else f"{percent(spec.gate)} of attempts pass"],
     }
 

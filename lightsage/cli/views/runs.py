@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from lightsage.cli.output import Format, show
 from lightsage.cli.views.attempts import print_commands
 from lightsage.cli.views.terminal import Styled, columns, line, table
-from lightsage.cli.views.words import STYLES, duration, outcome, percent, when
+from lightsage.cli.views.words import STYLES, costs, duration, outcome, percent, when
 from lightsage.core.text import one_line, plural
 from lightsage.models.base import Page
 from lightsage.models.result import Result
@@ -49,6 +49,8 @@ def _print_run(run: Run, reader: Reader) -> None:
     _print_trouble(run)
     line()
     _print_totals(run)
+    if spent := costs(run.summary.agent_cost_usd, run.summary.judge_cost_usd):
+        line(f"Cost: {spent}.")
     for advice in _next_steps(run):
         line((advice, "dim"))
 
@@ -163,6 +165,7 @@ def _next_steps(run: Run) -> Iterator[str]:
         yield f"To follow it: lightsage evals monitor {target}"
         return
     secrets = "" if run.environment else "".join(f" --env {name}" for name in run.env_names)
+    secrets += " --max-cost DOLLARS" if run.error and run.error.code == "budget" else ""
     if progress.cancelled or progress.interrupted:
         yield f"To go on: lightsage eval-runs resume {target}{secrets}"
     elif progress.failed:

@@ -56,3 +56,13 @@ def when(moment: datetime) -> str:
 def percent(share: float) -> str:
     """Rounded down, so that 100% is never a rounding."""
     return f"{int(share * 1000 + 1e-9) / 10:g}%"
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 1 else f"${amount:.4f}"
+
+
+def costs(agent: float | None, judge: float | None) -> str:
+    """Those that are known."""
+    parts = {"agents": agent, "judge": judge}
+    return ", ".join(f"{name} {dollars(cost)}" for name, cost in parts.items() if cost is not None)

@@ -46,6 +46,8 @@ def upgrade() -> None:
         sa.Column("setup_only", sa.Boolean, nullable=False),
         sa.Column("image_rebuilt", sa.Boolean, nullable=False),
         sa.Column("gate", sa.Float),
+        sa.Column("repository_commit", sa.Text),
+        sa.Column("spend", sa.JSON, nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("completed_at", sa.DateTime(timezone=True)),
         sa.Column("error", sa.JSON),

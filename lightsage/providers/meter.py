@@ -1,0 +1,62 @@
+"""What a run has spent, and whether it may spend more."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from lightsage.core.errors import BudgetError
+from lightsage.models.result import Usage
+from lightsage.providers.catalog import Provider
+from lightsage.providers.prices import Prices
+from lightsage.providers.replies import Tokens
+
+
+class Budget:
+    def __init__(self, cap: float | None, spent: float, prices: list[str]) -> None:
+        self._cap = cap
+        self._spent = spent
+        self._prices = Prices(prices)
+        self._unpriced: str | None = None
+        self._lock = threading.Lock()
+
+    def charge(self, provider: Provider, model: str, tokens: Tokens) -> float | None:
+        cost = self._prices.cost(provider, model, tokens)
+        with self._lock:
+            self._spent += cost or 0
+            self._unpriced = model if cost is None else self._unpriced
+        return cost
+
+    def check(self) -> None:
+        """Raises if no request may start."""
+        if self._cap is None:
+            return
+        if self._spent >= self._cap:
+            raise BudgetError(f"The run reached its cap of ${self._cap:g}.", "Raise --max-cost.")
+        if self._unpriced is not None:  # A subagent may choose a model of its own.
+            message = f"The cap cannot hold: the price of {self._unpriced[:100]} is not known."
+            raise BudgetError(message, "Launch with a --price for it.")
+
+
+@dataclass
+class Meter:
+    """The budget, as one attempt's agent or judge draws on it."""
+
+    budget: Budget
+    record: Callable[[str, Usage], None]
+
+    def __post_init__(self) -> None:
+        self._parts: list[Usage] = []
+
+    def charge(self, provider: Provider, model: str, tokens: Tokens) -> None:
+        part = Usage(
+            input_tokens=tokens.input,
+            cached_tokens=tokens.cached,
+            output_tokens=tokens.output,
+            cost_usd=self.budget.charge(provider, model, tokens),
+        )
+        self._parts.append(part)
+        self.record(model, part)
+
+    @property
+    def usage(self) -> Usage:
+        return Usage.total(list(self._parts))

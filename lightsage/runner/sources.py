@@ -1,0 +1,102 @@
+"""Brings the repository, the skills and a CLI's source into the run's image."""
+
+import filecmp
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from lightsage.backends.git import Git
+from lightsage.backends.sandbox import Sandbox
+from lightsage.backends.workspace import archive, path_in_work_tree
+from lightsage.core.errors import AttemptError, LightsageError
+from lightsage.core.text import one_line
+from lightsage.inputs.library import is_url
+from lightsage.inputs.skills import skills_in
+from lightsage.models.mcp import filled_text
+from lightsage.runner.context import RunContext
+from lightsage.sandbox import CLI_SOURCE, SKILLS, WORKSPACE
+
+
+class Sources:
+    def __init__(self, context: RunContext, sandbox: Sandbox) -> None:
+        self._context = context
+        self._sandbox = sandbox
+        self._plan = plan = context.plan
+        self._git = Git(plan.request.command_timeout, context.cancel)
+        self._hidden = {plan.settings.home.resolve(), *map(Path, plan.request.hidden_files)}
+
+    def bring(self) -> None:
+        request, notes = self._plan.request, self._context.notes
+        if request.repository:
+            notes.step("Copying the repository")
+            self._repository(request.repository)
+        if request.cli_source:
+            notes.step("Copying the CLI's source")
+            self._upload(Path(request.cli_source), CLI_SOURCE, self._hidden)
+        seen: set[str] = set()
+        for source in request.skills:
+            notes.step("Copying a skill")
+            self._skills(source, seen)
+
+    def _repository(self, source: str) -> None:
+        if not is_url(source):
+            self._upload(Path(source), WORKSPACE, self._hidden)
+            return
+        context = self._context
+        if context.commit:  # The branch may have moved since the run began.
+            source = f"{source.partition('#')[0]}#{context.commit}"
+        with self._fetched(source) as (folder, commit):
+            context.store.lifecycle.record_commit(context.run_id, commit)
+            _remove_copies(self._hidden, folder)
+            self._git.commit_all(folder)
+            self._upload(folder, WORKSPACE, None)
+
+    def _skills(self, source: str, seen: set[str]) -> None:
+        if source.startswith("/"):
+            self._upload_skills(Path(source), source, seen)
+            return
+        path, _, ref = source.partition("#")
+        url = source if is_url(source) else f"https://github.com/{path}.git#{ref}"
+        with self._fetched(url) as (folder, _):
+            self._upload_skills(folder, path, seen)
+
+    def _upload_skills(self, folder: Path, source: str, seen: set[str]) -> None:
+        label = one_line(self._context.masker.text(source), 200)
+        try:
+            found = skills_in(folder, label, Path(source).name.removesuffix(".git"))
+        except LightsageError as error:
+            raise AttemptError("install", error.code, error.message, error.remedy) from None
+        if twice := seen & found.keys():
+            raise AttemptError("install", "skill_twice", f"Two skills are named {min(twice)}.")
+        seen.update(found)
+        for name, own in found.items():
+            self._upload(own, f"{SKILLS}/{name}", self._hidden)
+
+    @contextmanager
+    def _fetched(self, source: str) -> Iterator[tuple[Path, str]]:
+        with tempfile.TemporaryDirectory() as parent:
+            folder = Path(parent, "files").resolve()
+            try:
+                commit = self._git.fetch(filled_text(source, self._plan.environment()), folder)
+            except AttemptError as error:
+                shown = one_line(self._context.masker.text(source), 200)
+                remedy = "For a private one, log in with git, or write https://USER:${TOKEN}@HOST/."
+                message = f"Could not fetch {shown}: {error.message}."
+                raise AttemptError("install", error.code, message, remedy) from None
+            yield folder, commit
+
+    def _upload(self, folder: Path, target: str, hidden: set[Path] | None) -> None:
+        base, prefix = (target, "") if target == WORKSPACE else ("/", target[1:])
+        files = archive(folder, self._sandbox.owner, self._plan.provider_keys, hidden, prefix)
+        self._context.backend.upload(self._sandbox.stream, base, files)
+
+
+def _remove_copies(hidden: set[Path], folder: Path) -> None:
+    """The eval may live in the repository that was fetched: at the same path, or the same bytes."""
+    files = [file for file in hidden if file.is_file() and file.stat().st_size]
+    paths = {folder / inside for inside in map(path_in_work_tree, files) if inside}
+    for path in list(folder.rglob("*")) if files else ():
+        is_file = path.is_file() and not path.is_symlink()
+        if is_file and (path in paths or any(filecmp.cmp(path, f, shallow=False) for f in files)):
+            path.unlink()

@@ -1,0 +1,92 @@
+"""Cost, its cap, and a provider that is busy or refuses."""
+
+import json
+import time
+from email.utils import formatdate
+
+import pytest
+from scripted_model import Raw, Shell
+
+from lightsage.providers.pace import retry_after
+from tests.agents.test_harnesses import error
+from tests.support.cli import wait_until
+from tests.support.model import CLAUDE, CODEX
+
+# Each scripted reply has 20 tokens of output, so it costs exactly one dollar.
+DOLLAR = "my-model=0,50000"
+MINE = "codex:my-model"
+
+
+def test_unknown_price_is_null_and_allows_no_cap(quick):
+    run = quick.run(agent=MINE, judge="Good.").json
+
+    assert run["results"][0]["usage"]["cost_usd"] is run["summary"]["cost_usd"] is None
+    assert run["summary"]["judge_cost_usd"] > 0
+    assert "--price my-model=" in quick.plan(prompt="p", agent=MINE, max_cost=5).error["remedy"]
+
+
+def test_cap_stops_requests_and_a_higher_one_resumes(lightsage, model):
+    model.steps = [Shell("true"), Shell("true")]
+    run = lightsage.run(agent=MINE, price=DOLLAR, max_cost=7, runs=6, check="true")
+
+    spent = run.json["summary"]["cost_usd"]
+    assert 7 <= spent == len(model.requests) < 7 + 4
+    assert (run.code, run.json["status"], run.json["error"]["code"]) == (3, "cancelled", "budget")
+    assert run.json["progress"]["failed"] == 0
+    assert "Raise --max-cost" in lightsage.resume().wait().error["remedy"]
+    run = lightsage.resume(max_cost=100).wait()
+    assert (run.code, run.json["max_cost"]) == (0, 100)
+    tries = [t for result in run.results for t in (result, *result["earlier_tries"])]
+    by_tries = sum(t["usage"]["cost_usd"] or 0 for t in tries)
+    assert run.json["summary"]["agent_cost_usd"] == by_tries == len(model.requests)
+    guess = lightsage.plan(eval_id=run.json["eval_id"], runs=10).json["estimate"]
+    assert (guess["based_on"], guess["cost_usd"]) == (6, 30)
+
+
+def test_cost_counts_the_try_of_a_killed_runner(lightsage, model):
+    model.steps = [Shell("sleep 600")]
+    process = lightsage.start(agent=MINE, price=DOLLAR)
+    wait_until(lambda: process.run_id and lightsage.retrieve().json["summary"]["cost_usd"])
+    process.popen.kill()
+    model.steps = []
+    run = lightsage.resume().wait()
+
+    assert run.json["summary"]["cost_usd"] == 2
+    assert run.result["earlier_tries"][0]["usage"]["cost_usd"] == 1
+
+
+def test_busy_provider_is_waited_out_off_the_clock_and_a_bad_key_stops_one_queue(lightsage, model):
+    times = []
+
+    def step(_):
+        times.append(time.monotonic())
+        if len(times) <= 2:
+            return Raw((429, 529)[len(times) - 1], "{}", headers={"retry-after": "2"})
+        return Shell("sleep 2") if len(times) == 3 else error(401, "key revoked")
+
+    model.steps = [step]
+    run = lightsage.run(
+        agent=[CODEX, "command:true"], check="true", runs=5, concurrency=1, timeout=5.5
+    )
+
+    assert min(times[1] - times[0], times[2] - times[1]) >= 2
+    codex, own = run.results[::2], run.results[1::2]
+    assert [r["passed"] for r in codex + own] == [True, *[None] * 4, *[True] * 5]
+    assert {r["error"]["code"] for r in codex[1:]} == {"provider_auth"}
+    assert [r["started_at"] for r in codex[2:]] == [None] * 3
+    assert (run.code, run.stderr.count("key revoked")) == (3, 1)
+
+
+def test_rate_limit_that_outlasts_the_timeout_is_the_providers_error(lightsage, model):
+    model.steps = [error(429, "slow down")]
+    run = lightsage.run(agent=[CLAUDE, CODEX], check="false", timeout=3)
+
+    for result in run.results:
+        assert (result["error"]["code"], result["timed_out"]) == ("provider_rate_limit", False)
+        assert "slow down" in json.dumps(result["error"])
+
+
+@pytest.mark.parametrize(("text", "seconds"), [("7", 7), ("0.5", 0.5), ("soon", 0), ("-1", 0)])
+def test_retry_after(text, seconds):
+    assert retry_after({"retry-after": text}) == seconds
+    assert 50 < retry_after({"retry-after": formatdate(time.time() + 60, usegmt=True)}) <= 60

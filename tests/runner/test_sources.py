@@ -1,0 +1,118 @@
+"""Git repositories, skills and a CLI's source."""
+
+import base64
+import subprocess
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from scripted_model import Shell, Tool
+
+from tests.support.model import CLAUDE, CODEX
+
+SKILL = "---\nname: acme-setup\ndescription: How to set Acme up.\n---\nRun the blue command.\n"
+
+
+def commit(lightsage, repository, files):
+    for name, text in files.items():
+        lightsage.write(f"{repository}/{name}", text)
+    script = "git init -q -b main; git add -Af; git commit -qm c; git update-server-info"
+    return git(lightsage, repository, f"{script}; git rev-parse HEAD")
+
+
+def git(lightsage, repository, script):
+    who = {
+        f"GIT_{r}_{f}": "a@example.com" for r in ("AUTHOR", "COMMITTER") for f in ("NAME", "EMAIL")
+    }
+    place = {"cwd": lightsage.folder / repository, "env": lightsage.env | who}
+    return subprocess.check_output(["sh", "-ec", script], text=True, **place).strip()
+
+
+class Private(SimpleHTTPRequestHandler):
+    def do_GET(self):
+        if (
+            self.headers["authorization"]
+            == f"Basic {base64.b64encode(b'bot:git-token-77').decode()}"
+        ):
+            return super().do_GET()
+        self.send_response(401)
+        self.send_header("www-authenticate", "Basic")
+        return self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def private(tmp_path):
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Private, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield f"127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_private_repository_comes_without_its_future_its_login_or_the_eval(quick, private):
+    commit(quick, "lib", {"lib.txt": "from the submodule"})
+    eval_file = "prompts: [p]\njudges: [The hidden criterion.]"
+    commit(quick, "app", {"state": "task", "evals/e.yaml": eval_file, ".gitignore": "state"})
+    git(quick, "app", "git -c protocol.file.allow=always submodule -q add ../lib/.git lib")
+    git(quick, "app", "git config -f .gitmodules submodule.lib.url ../../lib/.git")
+    task = commit(quick, "app", {})
+    commit(quick, "app", {"state": "the solution", "evals/e.yaml": eval_file + "\nruns: 1"})
+    look = "cat state lib/lib.txt; git log --oneline | wc -l; git status -s; git remote"
+    look += "; git cat-file --batch-all-objects --batch | grep -ac -e solution -e hidden"
+    look += "; grep -rl -e git-token -e hidden .; env | grep -c TOKEN"
+    url = f"http://bot:${{TOKEN}}@{private}/app/.git#{task[:9]}"
+    options = {"file": "app/evals/e.yaml", "repository": url, "agent": f"command:{look}"}
+    run = quick.ask("evals", "run", **options, setup_env="TOKEN=git-token-77")
+
+    assert run.result["output"] == "taskfrom the submodule1\n0\n0\n"
+    assert run.json["repository_commit"] == task
+    assert b"git-token-77" not in quick.written()
+    error = quick.ask("evals", "run", **options, setup_env="TOKEN=wrong-token-1").json["error"]
+    assert (error["code"], "Authentication failed" in error["message"]) == ("git_failed", True)
+
+
+def test_resume_fetches_the_commit_that_the_run_began_with(quick):
+    commit(quick, "app", {"state": "first"})
+    options = {"repository": f"file://{quick.folder}/app#main", "agent": "command:cat state"}
+    quick.run(**options, cli="test $OK = yes", env="OK=no")
+    commit(quick, "app", {"state": "second"})
+
+    assert quick.resume("--retry-errors", env="OK=yes").wait().result["output"] == "first"
+    missing = quick.run(repository=f"file://{quick.folder}/app#nope").json["error"]
+    assert "no branch, tag or commit nope" in missing["message"]
+
+
+def test_skills_are_put_where_each_harness_looks_and_their_use_is_noted(lightsage, model):
+    lightsage.write("mine/SKILL.md", "\ufeff" + SKILL.replace("acme-setup", "unused"))
+    commit(lightsage, "github/acme/skills.git", {"skills/setup/SKILL.md": SKILL})
+    lightsage.env |= {
+        "GIT_CONFIG_COUNT": "1",
+        "GIT_CONFIG_KEY_0": f"url.file://{lightsage.folder}/github/.insteadOf",
+        "GIT_CONFIG_VALUE_0": "https://github.com/",
+    }
+
+    def load(request):
+        if "/messages" in request.path:
+            return Tool("Skill", {"skill": "acme-setup"})
+        return Shell("cat ~/.agents/skills/acme-setup/SKILL.md")
+
+    model.steps = [load]
+    run = lightsage.run(agent=[CLAUDE, CODEX], skill=["mine", "acme/skills"])
+
+    assert [result["skills_used"] for result in run.results] == [["acme-setup"]] * 2
+    assert [result["changed_files"] for result in run.results] == [[], []]
+    for request in model.requests:
+        assert "How to set Acme up." in str(request.body)
+        assert ("blue command" in str(request.body)) == bool(request.tool_results)
+    assert "holds no skill" in lightsage.run(skill="home").error["message"]
+
+
+def test_cli_is_installed_from_a_working_tree_outside_the_workspace(quick):
+    quick.write("tool/acme", "#!/bin/sh\necho unreleased")
+    install = "install -D acme ~/.local/bin/acme && touch built"
+    run = quick.run(cli_source="tool", cli=install, agent="command:acme; ls")
+
+    assert run.result["output"] == "unreleased\n"

@@ -25,6 +25,7 @@ bench: install
 	$(WITH_DOCKER) $(BIN)/python benchmarks/overhead.py
 	$(WITH_DOCKER) $(BIN)/python benchmarks/memory.py
 	$(WITH_DOCKER) $(BIN)/python benchmarks/monitor.py
+	$(WITH_DOCKER) $(BIN)/python benchmarks/gateway.py
 
 stop-engine: install
 	@$(WITH_DOCKER) --stop

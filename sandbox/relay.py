@@ -16,20 +16,22 @@ class Relay:
         self._loop = loop
         self._connections: dict[int, _Connection] = {}
         self._count = 0
-        # Any free port: on the host's network, other sandboxes share this loopback.
-        self._server = socket.create_server(("127.0.0.1", 0))
-        self._server.setblocking(False)
-        self.port: int = self._server.getsockname()[1]
-        loop.watch(self._server.fileno(), self._accept)
 
-    def _accept(self) -> None:
+    def listen(self, port: int) -> int:
+        """0 is any free port: on the host's network, other sandboxes share this loopback."""
+        server = socket.create_server(("127.0.0.1", port))
+        server.setblocking(False)
+        self._loop.watch(server.fileno(), lambda: self._accept(server))
+        return int(server.getsockname()[1])
+
+    def _accept(self, server: socket.socket) -> None:
         try:
-            client, _ = self._server.accept()
+            client, _ = server.accept()
         except OSError:
             return
         self._count += 1
         self._connections[self._count] = _Connection(self._loop, client, self._count)
-        self._loop.send("open", connection=self._count)
+        self._loop.send("open", connection=self._count, port=server.getsockname()[1])
 
     def deliver(self, number: int, data: bytes) -> None:
         if connection := self._connections.get(number):

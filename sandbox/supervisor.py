@@ -182,11 +182,12 @@ class Supervisor:
         changes.keep_baseline()
         self._loop.send("done")
 
-    def _on_listen(self, _request: Header, _: bytes) -> None:
+    def _on_listen(self, request: Header, _: bytes) -> None:
         from .relay import Relay
 
-        self._relay = Relay(self._loop)
-        self._loop.send("done", port=self._relay.port)
+        if not hasattr(self, "_relay"):
+            self._relay = Relay(self._loop)
+        self._loop.send("done", port=self._relay.listen(request["port"]))
 
     def _on_data(self, request: Header, data: bytes) -> None:
         self._relay.deliver(request["connection"], data)

@@ -10,7 +10,7 @@ from lightsage.backends.host_network import HostNetwork
 from lightsage.core.settings import Settings
 from tests.support.cli import InProcess, Lightsage
 from tests.support.engine import FaultyEngine, Outside, build_images, remove_run_images
-from tests.support.model import CLAUDE, CODEX, Model
+from tests.support.model import CODEX, HARNESSES, Model
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -27,8 +27,8 @@ def engine(tmp_path_factory):
         if not (shared / "images.built").exists():
             with Model() as model:
                 first = Lightsage(tmp_path_factory.mktemp("first"), model.env)
-                for agents in ([CLAUDE, CODEX], [CODEX]):
-                    outcome = first.run(agent=agents)
+                for agents in (HARNESSES, [CODEX]):
+                    outcome = first.run(agent=agents, network="none")
                     assert outcome.code == 0, outcome
             build_images(engine, HostNetwork(Settings()).certificates)
             (shared / "images.built").touch()

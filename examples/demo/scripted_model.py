@@ -52,7 +52,15 @@ class Request:
 
     @property
     def is_judge(self):
-        return not self.body.get("stream")
+        return not self.body.get("stream") and ":stream" not in self.path
+
+    @property
+    def harness(self):
+        if "opencode" in self.headers.get("user-agent", ""):
+            return "opencode"
+        if ":stream" in self.path:
+            return "gemini-cli"
+        return "claude-code" if "/messages" in self.path else "codex"
 
     @property
     def user_texts(self):
@@ -68,7 +76,11 @@ class Request:
     def tool_results(self):
         """Every request holds the whole history, so these tell how far a script has got."""
         results = [t["output"] for t in self._turns if t.get("type") == "function_call_output"]
+        results += [t["content"] for t in self._turns if t.get("role") == "tool"]
         for turn in self._turns:
+            results += [
+                p["functionResponse"] for p in turn.get("parts", ()) if "functionResponse" in p
+            ]
             if isinstance(turn.get("content"), list):
                 results += [b.get("content") for b in turn["content"] if b["type"] == "tool_result"]
         return [result if isinstance(result, str) else json.dumps(result) for result in results]
@@ -127,9 +139,54 @@ class ScriptedModel:
             return step
         if request.is_judge:
             return Raw(200, json.dumps(_completion(request.path, step)))
-        events = _messages(request, step) if "/messages" in request.path else _responses(step)
-        stream = "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events)
-        return Raw(200, stream, "text/event-stream")
+        step = _as_tool(request, step)
+        if ":stream" in request.path:
+            events = _generated(step)
+        elif "/chat/completions" in request.path:
+            events = _chunks(step)
+        else:
+            events = _messages(request, step) if "/messages" in request.path else _responses(step)
+        names = (f"event: {event['type']}\n" if "type" in event else "" for event in events)
+        lines = (f"{name}data: {json.dumps(e)}\n\n" for name, e in zip(names, events, strict=True))
+        done = "data: [DONE]\n\n" if "/chat/completions" in request.path else ""
+        return Raw(200, "".join(lines) + done, "text/event-stream")
+
+
+def _as_tool(request, step):
+    """Each harness has its own names for the shell and for an MCP tool."""
+    if isinstance(step, Shell):
+        if request.harness == "codex":
+            return Tool("exec_command", {"cmd": step.command, "yield_time_ms": 30_000})
+        names = {"claude-code": "Bash", "gemini-cli": "run_shell_command", "opencode": "bash"}
+        return Tool(names[request.harness], {"command": step.command, "description": "A step."})
+    if isinstance(step, Mcp) and request.harness != "codex":
+        names = {"claude-code": "mcp__{}__{}", "gemini-cli": "mcp_{}_{}", "opencode": "{}_{}"}
+        return Tool(names[request.harness].format(step.server, step.tool), step.arguments)
+    return step
+
+
+def _generated(step):
+    if isinstance(step, Tool):
+        parts = [{"functionCall": {"name": step.name, "args": step.arguments}}]
+    else:
+        parts = [{"text": step[: len(step) // 2]}, {"text": step[len(step) // 2 :]}]
+    events = [{"candidates": [{"content": {"role": "model", "parts": [part]}}]} for part in parts]
+    events[-1]["candidates"][0]["finishReason"] = "STOP"
+    usage = {"promptTokenCount": 1100, "cachedContentTokenCount": 1000, "totalTokenCount": 1120}
+    events[-1]["usageMetadata"] = usage | {"candidatesTokenCount": 15, "thoughtsTokenCount": 5}
+    return events
+
+
+def _chunks(step):
+    delta, reason = {"content": step}, "stop"
+    if isinstance(step, Tool):
+        function = {"name": step.name, "arguments": json.dumps(step.arguments)}
+        call = {"index": 0, "id": _id("call"), "type": "function", "function": function}
+        delta, reason = {"tool_calls": [call]}, "tool_calls"
+    usage = {"prompt_tokens": 1100, "completion_tokens": 20}
+    usage["prompt_tokens_details"] = {"cached_tokens": 1000}
+    choice = {"index": 0, "delta": {"role": "assistant", **delta}, "finish_reason": reason}
+    return [{"choices": [choice]}, {"choices": [], "usage": usage}]
 
 
 def _id(prefix):
@@ -140,7 +197,7 @@ def _completion(path, text):
     """Each uses 500 tokens of input and 50 of output."""
     if "/messages" in path:
         usage = {"input_tokens": 500, "output_tokens": 50}
-        return {"content": [{"type": "text", "text": text}], "usage": usage}
+        return {"type": "message", "content": [{"type": "text", "text": text}], "usage": usage}
     if "/chat/completions" in path:
         usage = {"prompt_tokens": 500, "completion_tokens": 50}
         return {"choices": [{"message": {"content": text}}], "usage": usage}
@@ -149,10 +206,6 @@ def _completion(path, text):
 
 
 def _messages(request, step):
-    if isinstance(step, Shell):
-        step = Tool("Bash", {"command": step.command})
-    elif isinstance(step, Mcp):
-        step = Tool(f"mcp__{step.server}__{step.tool}", step.arguments)
     if isinstance(step, Tool):
         block = {"type": "tool_use", "id": _id("toolu"), "name": step.name, "input": {}}
         delta = {"type": "input_json_delta", "partial_json": json.dumps(step.arguments)}
@@ -175,13 +228,11 @@ def _messages(request, step):
 
 
 def _responses(step):
-    if isinstance(step, Shell):
-        step = Tool("exec_command", {"cmd": step.command, "yield_time_ms": 30_000})
     if isinstance(step, str):
         content = [{"type": "output_text", "text": step}]
         item = {"type": "message", "id": _id("msg"), "role": "assistant", "content": content}
     else:
-        item = {"type": "function_call", "call_id": _id("call")}
+        item = {"type": "function_call", "id": _id("fc"), "call_id": _id("call")}
         item["arguments"] = json.dumps(step.arguments)
         if isinstance(step, Mcp):
             item |= {"namespace": f"mcp__{step.server.replace('-', '_')}", "name": step.tool}
@@ -189,10 +240,14 @@ def _responses(step):
             item["name"] = step.name
     usage = {"input_tokens": 1100, "output_tokens": 20, "total_tokens": 1120}
     usage["input_tokens_details"] = {"cached_tokens": 1000}
-    response = {"id": _id("resp")}
+    response = {"id": _id("resp"), "created_at": 1, "model": "scripted"}
+    place = {"output_index": 0, "item": item | {"status": "completed"}}
+    text = {"type": "response.output_text.delta", "item_id": item["id"], "delta": step}
     return [
         {"type": "response.created", "response": response},
-        {"type": "response.output_item.done", "item": item},
+        {"type": "response.output_item.added", **place},
+        *([text] if isinstance(step, str) else []),
+        {"type": "response.output_item.done", **place},
         {"type": "response.completed", "response": {**response, "usage": usage}},
     ]
 

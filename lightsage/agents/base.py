@@ -3,12 +3,13 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from lightsage.models.event import Event
 from lightsage.models.mcp import McpServer
-from lightsage.providers.catalog import Provider
+from lightsage.providers.catalog import Provider, model_id
 from lightsage.sandbox import ROOT
 
 
@@ -35,6 +36,9 @@ class Task:
     mcps: list[McpServer]
     mcp_timeout: float
     env_names: list[str]
+    provider: Provider | None = None
+    web_tools: bool = True
+    """Whether the provider's own search and fetch may be used."""
     gateway_url: str = ""
     gateway_key: str = ""
 
@@ -50,7 +54,8 @@ class Launch:
 class Transcript(ABC):
     """Turns one attempt's JSON lines into events, and keeps what they say of its ending."""
 
-    def __init__(self) -> None:
+    def __init__(self, servers: list[str]) -> None:
+        self.servers = servers
         self.answer: str | None = None
         self.finished = False
         """The harness has printed its closing event."""
@@ -62,30 +67,60 @@ class Transcript(ABC):
         """May raise on a line of another shape; the caller keeps such a line as text."""
 
     def read_stderr(self, text: str) -> None:
-        """Some start-up failures are reported nowhere else."""
+        """Some start-up failures are reported nowhere else. It gets the start of stderr, so far."""
         return
+
+    def close(self) -> None:
+        return
+
+    def tool_name(self, name: str, prefix: str = "") -> str:
+        """An MCP tool's as `mcp__SERVER__TOOL`, from a harness that writes `SERVER_TOOL`."""
+        for server in sorted(self.servers, key=len, reverse=True):
+            if name.startswith(start := f"{prefix}{server}_"):
+                return f"mcp__{server}__{name.removeprefix(start)}"
+        return name
 
 
 class Harness(ABC):
     name: ClassVar[str]
     title: ClassVar[str]
     example: ClassVar[str]
-    version: ClassVar[str | None] = None
+    version: str | None = None
+    npm_name: ClassVar[str] = ""
+    """The package whose newest version `@latest` means."""
     provider: ClassVar[Provider | None] = None
     reserved: ClassVar[tuple[str, ...]] = ()
     """Variables that would take the harness around the gateway."""
     needs_bash: ClassVar[bool] = False
+    needs_node: ClassVar[bool] = False
+    needs_ripgrep: ClassVar[bool] = False
     executable: ClassVar[str] = ""
     skills_folder: ClassVar[str] = ".agents/skills"
     """Below the home folder."""
 
     @property
     def folder(self) -> str:
-        return f"{ROOT}/agents/{self.name}"
+        pinned = "" if self.version == type(self).version else f"-{self.version}"
+        return f"{ROOT}/agents/{self.name}{pinned}"
 
     @property
-    def program(self) -> str:
-        return f"{self.folder}/{self.executable}"
+    def command(self) -> list[str]:
+        return [f"{self.folder}/node"] * self.needs_node + [f"{self.folder}/{self.executable}"]
+
+    def at(self, version: str) -> "Harness":
+        other = copy(self)
+        other.version = version
+        return other
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Harness) and self.folder == other.folder
+
+    def __hash__(self) -> int:
+        return hash(self.folder)
+
+    def route(self, model: str) -> tuple[Provider | None, str]:
+        """Who serves this model, and how they spell it."""
+        return self.provider, model_id(model) if self.provider else model
 
     def package(self, platform: Platform) -> Package | None:
         return None
@@ -93,7 +128,7 @@ class Harness(ABC):
     @abstractmethod
     def launch(self, task: Task) -> Launch: ...
 
-    def transcript(self) -> Transcript | None:
+    def transcript(self, servers: list[str]) -> Transcript | None:
         """None when stdout is the answer itself."""
         return None
 

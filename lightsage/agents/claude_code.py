@@ -29,6 +29,7 @@ class ClaudeCode(Harness):
     title = "Claude Code"
     example = "claude-code:claude-opus-4-8"
     version = "2.1.358"
+    npm_name = "@anthropic-ai/claude-code"
     provider = ANTHROPIC
     reserved = (
         "ANTHROPIC_API_KEY",
@@ -48,9 +49,11 @@ class ClaudeCode(Harness):
         return Package(f"@anthropic-ai/claude-code-{build}@{self.version}")
 
     def launch(self, task: Task) -> Launch:
-        argv = [self.program, "-p", "--output-format", "stream-json", "--verbose"]
+        argv = [*self.command, "-p", "--output-format", "stream-json", "--verbose"]
         argv += ["--dangerously-skip-permissions", f"--model={task.model}"]
         argv += ["--mcp-config", _MCP_FILE, "--strict-mcp-config"]
+        if not task.web_tools:  # WebFetch stays: it runs in the sandbox, once it need not ask.
+            argv += ["--disallowedTools=WebSearch", '--settings={"skipWebFetchPreflight":true}']
         files = {_MCP_FILE: mcp_json(task.mcps)}
         if task.persona:
             argv += ["--append-system-prompt-file", _PERSONA_FILE]
@@ -68,13 +71,13 @@ class ClaudeCode(Harness):
         prompt = f"\n{task.prompt}" if task.prompt.startswith("/") else task.prompt
         return Launch(f"exec {shlex.join(argv)}", prompt, env, files)
 
-    def transcript(self) -> Transcript:
-        return _Transcript()
+    def transcript(self, servers: list[str]) -> Transcript:
+        return _Transcript(servers)
 
 
 class _Transcript(Transcript):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, servers: list[str]) -> None:
+        super().__init__(servers)
         self._shell_calls: set[str] = set()
 
     def read(self, line: dict[str, Any]) -> Iterator[Event]:
@@ -124,6 +127,8 @@ class _Transcript(Transcript):
         if kind == "tool_result":
             failed = bool(block.get("is_error"))
             event = tool_result(block["tool_use_id"], block.get("content"), is_error=failed)
+            if isinstance(detail := line.get("tool_use_result"), dict) and "url" in detail:
+                event.data["http_status"] = detail.get("code")
             if block["tool_use_id"] in self._shell_calls:
                 event.data["exit_code"] = _exit_code(event, line.get("tool_use_result"))
             return event

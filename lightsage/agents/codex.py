@@ -34,6 +34,7 @@ class Codex(Harness):
     title = "Codex"
     example = "codex:gpt-5-4"
     version = "0.177.4"
+    npm_name = "@openai/codex"
     provider = OPENAI
     reserved = ("CODEX_API_KEY", "CODEX_HOME")
     executable = "bin/codex"
@@ -45,7 +46,7 @@ class Codex(Harness):
         )
 
     def launch(self, task: Task) -> Launch:
-        argv = [self.program, "exec", "--json", "--skip-git-repo-check"]
+        argv = [*self.command, "exec", "--json", "--skip-git-repo-check"]
         # Its own sandbox cannot start inside a container.
         argv += ["--dangerously-bypass-approvals-and-sandbox", f"--model={task.model}", "-"]
         script = (
@@ -55,8 +56,8 @@ class Codex(Harness):
         files = {_CONFIG_FILE: tomli_w.dumps(_config(task))}
         return Launch(script, task.prompt, {"CODEX_API_KEY": task.gateway_key}, files)
 
-    def transcript(self) -> Transcript:
-        return _Transcript()
+    def transcript(self, servers: list[str]) -> Transcript:
+        return _Transcript(servers)
 
 
 def _config(task: Task) -> dict[str, Any]:
@@ -83,6 +84,7 @@ def _config(task: Task) -> dict[str, Any]:
             "shell_snapshot": False,  # It would write the environment to disk.
         },
         "mcp_servers": {server.name: _server(server, task) for server in task.mcps},
+        **({} if task.web_tools else {"web_search": "disabled"}),
         **({"developer_instructions": task.persona} if task.persona else {}),
     }
 
@@ -97,8 +99,8 @@ def _server(server: McpServer, task: Task) -> dict[str, Any]:
 
 
 class _Transcript(Transcript):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, servers: list[str]) -> None:
+        super().__init__(servers)
         self._begun: set[str] = set()
 
     def read(self, line: dict[str, Any]) -> Iterator[Event]:

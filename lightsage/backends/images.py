@@ -5,6 +5,8 @@ Each is named by a hash of what goes into it, so a warm start only looks them up
 
 import hashlib
 import json
+import re
+import shlex
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -33,10 +35,11 @@ from lightsage.sandbox import PRIVATE, ROOT
 DEBIAN = "debian:trixie-slim"
 # For machines that cannot pull: any Debian root file system imported under this name.
 LOCAL_DEBIAN = "lightsage-debian:local"
-_NODE, _NPM = "24.23.0", "11.21.3"
+_NODE, _NPM, _RIPGREP = "24.23.0", "11.21.3", "1.18.0"
 _CPUS = {"amd64": "x64", "arm64": "arm64"}
 _SOURCE = Path(sandbox_package.__file__).parent
 _FETCH_SECONDS = 1800
+_NPMRC = {"npm_config_userconfig": f"{PRIVATE}/npmrc"}
 _NOTE_USE_AFTER = timedelta(days=1)
 _APT = "! command -v apt-get || { apt-get update && apt-get install -y --no-install-recommends"
 _NETWORK_REMEDY = "Check that this machine reaches its package registries, then run it again."
@@ -154,10 +157,12 @@ class Images:
         files = {"Dockerfile": _recipe("Dockerfile")}
 
         def make(tag: str) -> None:
-            node = self._fetched("Node", [f"node-linux-{self._cpu()}@{_NODE}", f"npm@{_NPM}"])
-            self._build(tag, "the default image", files, BASE=self._debian(), NODE=node)
+            self._build(tag, "the default image", files, BASE=self._debian(), NODE=self._node())
 
         return self._cached("default", _default_parts(), make)
+
+    def _node(self) -> str:
+        return self._fetched("Node", [f"node-linux-{self._cpu()}@{_NODE}", f"npm@{_NPM}"])
 
     def _runtime(self) -> str:
         files = {"Dockerfile": _recipe("runtime.Dockerfile"), "runtime.sh": _recipe("runtime.sh")}
@@ -228,17 +233,28 @@ class Images:
             package = harness.package(Platform(self._cpu(), musl="ld-musl" in facts.output))
             assert package
             source = self._fetched(f"{harness.title} {harness.version}", [package.spec])
-            trial = ["/bin/sh", "-c", f"HOME=/dev/shm {harness.program} --version"]
+            trial = ["/bin/sh", "-c", f"HOME=/dev/shm {shlex.join(harness.command)} --version"]
             dockerfile = (
                 f"FROM {source} AS package\nFROM {image.id}\n"
                 f"COPY --from=package /packages/0/{package.folder} {harness.folder}\n"
-                f"RUN {json.dumps(trial)}\n"
+                f"{self._programs_for(harness)}RUN {json.dumps(trial)}\n"
             )
             remedy = "Use the default image, or one with a current C library."
             self._extend(tag, harness.title, {"Dockerfile": dockerfile.encode()}, remedy)
 
-        parts = [image.id, harness.name, harness.version]
+        parts = [image.id, harness.name, harness.version, _NODE, _RIPGREP]
         return replace(image, id=self._cached("agent", parts, make)["Id"])
+
+    def _programs_for(self, harness: Harness) -> str:
+        """They go into its own folder, so the image's programs stay as they are."""
+        sources = {"node": self._node()} if harness.needs_node else {}
+        if harness.needs_ripgrep:
+            package = f"@vscode/ripgrep-linux-{self._cpu()}@{_RIPGREP}"
+            sources["rg"] = self._fetched("ripgrep", [package])
+        return "".join(
+            f"COPY --from={source} /packages/0/bin/{name} {harness.folder}/{name}\n"
+            for name, source in sources.items()
+        )
 
     def _cpu(self) -> str:
         if cpu := _CPUS.get(self._engine.architecture):
@@ -253,28 +269,46 @@ class Images:
         """An image that holds these npm packages, unpacked, to copy from."""
         script = _recipe("fetch.sh").decode()
 
-        def make_npm(tag: str) -> None:
+        def make(tag: str) -> None:
+            image = self._npm()
+            self._notes.note(f"Fetching {title}. This is done once.")
+            self._commit(
+                tag, image, f"fetch {title}", script, {"PACKAGES": " ".join(packages), **_NPMRC}
+            )
+
+        return str(self._cached("package", [packages, script], make)["Id"])
+
+    def _npm(self) -> Image:
+        def make(tag: str) -> None:
             files = {"Dockerfile": _recipe("npm.Dockerfile")}
             self._build(tag, "the image that fetches agents", files, BASE=self._runtime())
 
-        def make(tag: str) -> None:
-            image = self._supervised(self._cached("npm", [self._runtime()], make_npm))
-            self._notes.note(f"Fetching {title}. This is done once.")
-            env = {"PACKAGES": " ".join(packages), "npm_config_userconfig": f"{PRIVATE}/npmrc"}
-            self._commit(tag, image, f"fetch {title}", script, env)
+        return self._supervised(self._cached("npm", [self._runtime()], make))
 
-        return str(self._cached("package", [packages, script], make)["Id"])
+    def latest(self, harness: Harness) -> str:
+        """The registry is asked each time."""
+        script = f"npm view --loglevel=error --no-update-notifier {harness.npm_name} version"
+        with self._sandbox(self._npm()) as (_, sandbox):
+            said = self._succeed(sandbox, f"find {harness.title}'s version", script, _NPMRC)
+        if not (found := re.search(r"(?m)^\d+\.\d+\.\d+[\w.-]*$", said)):
+            message = f"The registry names no version of {harness.npm_name}."
+            raise LightsageError("fetch_failed", message, _NETWORK_REMEDY)
+        return found[0]
 
     def _commit(self, tag: str, image: Image, what: str, script: str, env: dict[str, str]) -> None:
         """Unlike a build, this hands over passwords without leaving them in the image."""
         with self._sandbox(image) as (backend, sandbox):
-            if npmrc := env.get("npm_config_userconfig"):
-                sandbox.write(npmrc, self._host.npmrc.encode())
-            result = with_retries(lambda: self._run(sandbox, script, env), threading.Event().wait)
-            if result.status != "succeeded":
-                cause = one_line(result.output[-600:], 600) or result.ending
-                raise LightsageError("fetch_failed", f"Could not {what}: {cause}", _NETWORK_REMEDY)
+            self._succeed(sandbox, what, script, env)
             backend.commit(sandbox.stream, tag)
+
+    def _succeed(self, sandbox: Sandbox, what: str, script: str, env: dict[str, str]) -> str:
+        if npmrc := env.get("npm_config_userconfig"):
+            sandbox.write(npmrc, self._host.npmrc.encode())
+        result = with_retries(lambda: self._run(sandbox, script, env), threading.Event().wait)
+        if result.status != "succeeded":
+            cause = one_line(result.output[-600:], 600) or result.ending
+            raise LightsageError("fetch_failed", f"Could not {what}: {cause}", _NETWORK_REMEDY)
+        return result.output
 
     @contextmanager
     def _sandbox(self, image: Image) -> Iterator[tuple[DockerBackend, Sandbox]]:

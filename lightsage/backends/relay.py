@@ -12,7 +12,8 @@ _MAX_UNREAD = 128 * 2**20
 
 
 class _Connection:
-    def __init__(self, number: int, write: Callable[[bytes], None]) -> None:
+    def __init__(self, number: int, port: int, write: Callable[[bytes], None]) -> None:
+        self.port = port
         self._number = number
         self._write = write
         self._incoming: SimpleQueue[bytes] = SimpleQueue()
@@ -35,7 +36,7 @@ class _Connection:
         self._incoming.put(b"")
 
     def receive(self) -> bytes:
-        data = b"" if self.closed else self._incoming.get()
+        data = b"" if self.closed and self._incoming.empty() else self._incoming.get()
         self._received += len(data)
         return data
 
@@ -52,33 +53,38 @@ class Relay:
     def __init__(self, write: Callable[[bytes], None]) -> None:
         self._write = write
         self._connections: dict[int, _Connection] = {}
-        self.serve: Callable[[Pipe], None] | None = None
+        self.servers: dict[int, Callable[[Pipe], None]] = {}
 
-    def receive(self, op: str, number: int, data: bytes) -> None:
+    def receive(self, op: str, number: int, port: object, data: bytes) -> None:
         if op == "open":
-            self._open(number)
+            self._open(number, port if isinstance(port, int) else 0)
         elif connection := self._connections.get(number):
             connection.deliver(data)
             unread = sum(other.unread for other in list(self._connections.values()))
             if op == "close" or unread > _MAX_UNREAD:
                 connection.hang_up()
 
-    def close(self) -> None:
-        self.serve = None
+    def close(self, port: int | None = None) -> None:
+        """One port, or all."""
+        self.servers = {
+            own: serve for own, serve in self.servers.items() if port not in (None, own)
+        }
         for connection in list(self._connections.values()):
-            connection.hang_up()
+            if port in (None, connection.port):
+                connection.hang_up()
 
-    def _open(self, number: int) -> None:
-        serve = self.serve
+    def _open(self, number: int, port: int) -> None:
+        serve = self.servers.get(port)
         if not serve or number in self._connections or len(self._connections) >= _MAX_CONNECTIONS:
             self._write(encode("close", connection=number))
             return
-        connection = self._connections[number] = _Connection(number, self._write)
+        connection = self._connections[number] = _Connection(number, port, self._write)
 
         def converse() -> None:
             try:
                 serve(connection)
             finally:
+                connection.hang_up()
                 del self._connections[number]
                 self._write(encode("close", connection=number))
 

@@ -168,14 +168,15 @@ class Sandbox:
             if frame[0] != "done":
                 yield frame
 
-    def listen(self, serve: Callable[[Pipe], None]) -> int:
+    def listen(self, serve: Callable[[Pipe], None], port: int = 0) -> int:
         """Open a port on the sandbox's loopback, whose connections go to `serve`."""
-        self._relay.serve = serve
-        self._begin("listen")
-        return self._answer(_Listening, _KILL_SECONDS, _unresponsive()).port
+        self._begin("listen", port=port)
+        port = self._answer(_Listening, _KILL_SECONDS, _unresponsive()).port
+        self._relay.servers[port] = serve
+        return port
 
-    def stop_listening(self) -> None:
-        self._relay.close()
+    def stop_listening(self, port: int) -> None:
+        self._relay.close(port)
 
     def parse(self, model: type[M], header: dict[str, Any]) -> M:
         try:
@@ -247,7 +248,7 @@ class Sandbox:
         for header, payload in frames:
             op = header.pop("op")
             if op in ("open", "data", "close") and isinstance(header.get("connection"), int):
-                self._relay.receive(op, header["connection"], payload)
+                self._relay.receive(op, header["connection"], header.get("port"), payload)
             else:
                 self._frames.append((op, header, payload))
 

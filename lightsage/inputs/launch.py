@@ -25,6 +25,8 @@ class Launch:
     own_eval: EvalSpec | None = field(default=None, repr=False)
     """To be saved with the run, when no saved eval was named."""
     file: str | None = None
+    versions: dict[str, str] = field(default_factory=dict)
+    """What `@latest` stands for in this run, by harness."""
 
 
 def default_name(spec: EvalSpec, masker: Masker) -> str:
@@ -123,4 +125,4 @@ def recompose(
     layer.spec = with_values(spec, values)
     request = fill(merge([layer]), library.vault, faults)
     request.hidden_files = request.hidden_files + given.hidden_files
-    return Launch(request, list(values.items()))
+    return Launch(request, list(values.items()), versions=record.versions)

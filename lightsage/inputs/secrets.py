@@ -10,7 +10,7 @@ from lightsage.core.secret_forms import SECRET_NAME, url_credentials
 from lightsage.core.settings import Settings
 from lightsage.models.mcp import REFERENCE, McpServer
 from lightsage.models.request import EvalSpec
-from lightsage.providers.catalog import JUDGE_SERVER, PROVIDERS
+from lightsage.providers.catalog import OWN_SERVERS, PROVIDERS
 
 Secrets = list[tuple[str, SecretStr]]
 URL_CREDENTIAL = "URL_CREDENTIAL"
@@ -33,7 +33,7 @@ def secrets_of(spec: EvalSpec) -> Secrets:
 
 def provider_secrets(settings: Settings) -> Secrets:
     found = []
-    for provider in (*PROVIDERS.values(), JUDGE_SERVER):
+    for provider in (*PROVIDERS.values(), *OWN_SERVERS):
         found.append((provider.key_variable, settings.get(provider.key_variable)))
         url = settings.get(provider.url_variable) or ""
         found += [(provider.url_variable, credential) for credential in url_credentials(url)]

@@ -6,7 +6,15 @@ from lightsage.models.base import Model
 from lightsage.models.run import RunOverview, Spend
 
 TraceType = Literal[
-    "message", "reasoning", "tool_call", "tool_result", "file_change", "stderr", "error", "cut"
+    "message",
+    "reasoning",
+    "tool_call",
+    "tool_result",
+    "file_change",
+    "host_refused",
+    "stderr",
+    "error",
+    "cut",
 ]
 ProgressType = Literal["run_started", "step", "phase", "usage", "result", "run_ended"]
 EventType = TraceType | ProgressType

@@ -31,6 +31,7 @@ MIN_MEMORY = 64 * 2**20
 VARIABLE_NAME = re.compile("[A-Za-z_][A-Za-z0-9_]{0,199}")
 STORED = object()
 """The context for reading a stored spec, whose masks may have taken a text past its limit."""
+_LOOPBACK = ("localhost", "127.0.0.1")
 _UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
 
 
@@ -67,6 +68,15 @@ def _memory(value: Any) -> int:
     if not MIN_MEMORY <= size < 2**50:
         raise ValueError("it must be at least 64m, and under 1024t")
     return size
+
+
+def _host(text: str) -> str:
+    host = text.strip().lower()
+    if not re.fullmatch(r"(?:\*\.)?[a-z0-9_][a-z0-9_.-]*(?::[1-9]\d{0,4})?", host):
+        raise ValueError("it is not HOST, *.DOMAIN or HOST:PORT")
+    if host in _LOOPBACK or int(host.partition(":")[2] or 0) > 65535:
+        raise ValueError(f"it needs a port, as in {host.partition(':')[0]}:8000")
+    return host
 
 
 def _price(text: str) -> str:
@@ -140,6 +150,8 @@ class EvalSpec(Model):
     tags: list[Label] = []
     image: Label | None = None
     network: Label = "bridge"
+    allow_hosts: list[Annotated[Label, AfterValidator(_host)]] = []
+    forward: list[Annotated[int, Field(ge=1, le=65535)]] = []
     cpus: float | None = Field(None, ge=0.01, le=4096, allow_inf_nan=False)
     memory: Annotated[int, BeforeValidator(_memory)] = 8 * 2**30
     concurrency: int = Field(4, ge=1, le=MAX_CONCURRENCY)
@@ -164,6 +176,16 @@ class EvalSpec(Model):
     @property
     def env_names(self) -> list[str]:
         return [*self.env, *self.setup_env]
+
+    @property
+    def is_offline(self) -> bool:
+        return self.network == "none" or bool(self.allow_hosts)
+
+    @property
+    def forwarded(self) -> list[int]:
+        """An allowed host on this machine's loopback is a forwarded port."""
+        hosts = (entry.partition(":") for entry in self.allow_hosts)
+        return sorted({*self.forward, *(int(port) for host, _, port in hosts if host in _LOOPBACK)})
 
     @property
     def is_judged(self) -> bool:

@@ -52,6 +52,12 @@ class ChangedFile(Model):
     cut_bytes: int = 0
 
 
+class Fetched(Model):
+    url: str
+    status: int | None = None
+    """Where the trace shows it."""
+
+
 class Usage(Model):
     input_tokens: int | None = None
     cached_tokens: int | None = None
@@ -100,6 +106,7 @@ class Result(Model):
     grader_results: list[GraderResult] = []
     skills_used: list[str] = []
     mcp_tools_used: list[str] = []
+    fetched_urls: list[Fetched] = []
     usage: Usage = Usage.model_construct()
     judge_usage: Usage = Usage.model_construct()
     captured: bool = False

@@ -18,8 +18,8 @@ class Provider:
     default_url: str
     key_header: str
     judge_model: str
-    agent_paths: tuple[str, ...] = ()
-    """All that the gateway forwards, relative to the base URL."""
+    agent_paths: str = ""
+    """A pattern for all that the gateway forwards, relative to the base URL."""
 
 
 ANTHROPIC = Provider(
@@ -29,7 +29,7 @@ ANTHROPIC = Provider(
     "https://api.anthropic.com",
     "x-api-key",
     "claude-opus-5-6",
-    ("/v1/messages", "/v1/messages/count_tokens"),
+    "/v1/messages(/count_tokens)?",
 )
 OPENAI = Provider(
     "openai",
@@ -38,7 +38,7 @@ OPENAI = Provider(
     "https://api.openai.com/v1",
     "authorization",
     "gpt-6.2-sol",
-    ("/responses", "/responses/compact"),
+    "/responses(/compact)?|/chat/completions",
 )
 GOOGLE = Provider(
     "google",
@@ -47,12 +47,24 @@ GOOGLE = Provider(
     "https://generativelanguage.googleapis.com",
     "x-goog-api-key",
     "gemini-3.1-pro-preview",
+    r"/v1(beta)?/models/[\w.-]+:(streamGenerateContent|generateContent|countTokens)",
 )
 PROVIDERS = {provider.name: provider for provider in (ANTHROPIC, OPENAI, GOOGLE)}
 # Any Chat Completions server. It has a key of its own, so OpenAI's is never sent there.
 JUDGE_SERVER = Provider(
     "openai", "LIGHTSAGE_JUDGE_API_KEY", "LIGHTSAGE_JUDGE_BASE_URL", "", "authorization", ""
 )
+# The same for an agent, so that an open model can be one.
+AGENT_SERVER = Provider(
+    "chat",
+    "LIGHTSAGE_AGENT_API_KEY",
+    "LIGHTSAGE_AGENT_BASE_URL",
+    "",
+    "authorization",
+    "",
+    "/chat/completions",
+)
+OWN_SERVERS = (JUDGE_SERVER, AGENT_SERVER)
 
 
 @dataclass(frozen=True)
@@ -74,7 +86,7 @@ def endpoint(provider: Provider, settings: Settings, user: str) -> Endpoint:
     """Where to reach `provider`, for the agent or judge that `user` names in errors."""
     key = settings.get(provider.key_variable)
     url = (settings.get(provider.url_variable) or provider.default_url).rstrip("/")
-    if key is None and provider is not JUDGE_SERVER:
+    if key is None and provider not in OWN_SERVERS:
         raise LightsageError(
             "missing_key",
             f"{user} needs {provider.key_variable}, which is not set.",
@@ -90,7 +102,9 @@ def endpoint(provider: Provider, settings: Settings, user: str) -> Endpoint:
         raise LightsageError(
             "invalid_setting",
             f"{provider.url_variable} is not an http:// or https:// URL.",
-            "Correct it, or unset it.",
+            "Correct it, or unset it."
+            if provider.default_url
+            else "Set it to the server's address.",
         )
     return Endpoint(provider, url, SecretStr(key) if key else None)
 

@@ -2,10 +2,11 @@
 
 import hmac
 import json
-import secrets
+import re
 import time
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 import h11
 import httpx
@@ -22,6 +23,7 @@ from lightsage.providers.peer import Peer
 from lightsage.providers.replies import Reply, error_message, is_out_of_credit
 
 _MAX_ERROR = 64 * 2**10
+_WEB_TOOL = re.compile("web_search|web_fetch|mcp$|mcp_servers|google_?[Ss]earch|url_?[Cc]ontext")
 _HOP_HEADERS = frozenset(
     b"connection content-encoding content-length date expect host keep-alive proxy-authorization "
     b"proxy-connection server te trailer transfer-encoding upgrade".split()
@@ -40,6 +42,7 @@ class Upstream:
     endpoint: Endpoint
     client: httpx.Client
     provider_keys: Masker
+    web_tools: bool = True
     pace: Pace = field(default_factory=Pace)
 
 
@@ -50,6 +53,7 @@ class _Exchange:
     peer: Peer
     ledger: Ledger
     number: int
+    url: str
     body: bytes
     asked: float = field(default_factory=time.monotonic)
     charged: bool = False
@@ -58,11 +62,12 @@ class _Exchange:
 class Gateway:
     """One attempt's way to one provider."""
 
-    def __init__(self, upstream: Upstream, meter: Meter) -> None:
-        self.key = f"lightsage-{secrets.token_hex(16)}"
-        self.ledger = Ledger()
+    def __init__(self, upstream: Upstream, key: str, ledger: Ledger, meter: Meter) -> None:
+        self.key = key
+        self.ledger = ledger
         self.meter = meter
         self.pace = upstream.pace
+        self._web_tools = upstream.web_tools
         self._endpoint = upstream.endpoint
         self._client = upstream.client
         self._masker = upstream.provider_keys
@@ -75,16 +80,19 @@ class Gateway:
                     peer.refuse(*refusal)
                 elif (body := peer.body()) is None:
                     peer.refuse(413, "The request is over 64 MB.")
+                elif not self._web_tools and _asks_for_the_web(body):
+                    peer.refuse(403, "The provider's web tools are off in this sandbox.")
                 else:
                     self._forward(request, body, peer)
 
     def _refusal(self, request: h11.Request) -> tuple[int, str] | None:
         headers = dict(request.headers)
-        key = headers.get(b"x-api-key") or headers.get(b"authorization", b"")
+        key = headers.get(b"x-api-key") or headers.get(b"x-goog-api-key")
+        key = key or headers.get(b"authorization", b"")
         if not hmac.compare_digest(key.removeprefix(b"Bearer "), self.key.encode()):
             return 401, "This is not the attempt's key."
         path = request.target.partition(b"?")[0].decode("latin-1")
-        if request.method != b"POST" or path not in self._endpoint.provider.agent_paths:
+        if request.method != b"POST" or not re.fullmatch(self._endpoint.provider.agent_paths, path):
             return 404, "The gateway forwards model requests only."
         return None
 
@@ -93,9 +101,10 @@ class Gateway:
         headers = httpx.Headers([h for h in request.headers if h[0] not in _NOT_FORWARDED])
         headers.update(self._endpoint.auth)
         # Whether a token count succeeds says nothing about the attempt.
-        ledger = Ledger() if b"/count_tokens" in request.target else self.ledger
+        counting = bool(re.search(b"/count_tokens|:countTokens", request.target.split(b"?")[0]))
+        ledger = Ledger() if counting else self.ledger
         outgoing = self._client.build_request("POST", url, headers=headers, content=body)
-        exchange = _Exchange(peer, ledger, ledger.begin(), body)
+        exchange = _Exchange(peer, ledger, ledger.begin(), url, body, charged=counting)
         reply = None
         try:
             if response := self._send(outgoing, exchange):
@@ -120,7 +129,7 @@ class Gateway:
         peer, ledger = exchange.peer, exchange.ledger
         while True:
             if not self.pace.take_turn():
-                ledger.hold(exchange.number)
+                ledger.hold(exchange.number, self.pace.cause)
                 self.pace.wait(lambda: not peer.closed)
             if peer.closed:
                 raise ConnectionResetError
@@ -174,9 +183,9 @@ class Gateway:
         peer.end()
 
     def _charge(self, reply: Reply, exchange: _Exchange) -> None:
-        if reply.tokens and not exchange.charged:
+        if (reply.tokens or reply.finished) and not exchange.charged:
             exchange.charged = True
-            self.meter.charge(self._endpoint.provider, _model_in(exchange.body), reply.tokens)
+            self.meter.charge(self._endpoint.provider, _model_of(exchange), reply.tokens)
 
     def _masked(self, data: bytes) -> bytes:
         return self._masker.text(data.decode(errors="replace")).encode()
@@ -186,8 +195,22 @@ class Gateway:
         return [(n, self._masked(v)) for n, v in headers if n.lower() not in _NOT_RETURNED]
 
 
-def _model_in(body: bytes) -> str:
-    try:
-        return str(json.loads(body)["model"])
-    except (ValueError, LookupError, TypeError, RecursionError):
-        return ""
+def _document(body: bytes) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        if isinstance(document := json.loads(body), dict):
+            return document
+    return {}
+
+
+def _model_of(exchange: _Exchange) -> str:
+    in_path = re.search(r"/models/([\w.-]+):", exchange.url.partition("?")[0])
+    return in_path[1] if in_path else str(_document(exchange.body).get("model", ""))
+
+
+def _asks_for_the_web(body: bytes) -> bool:
+    """A tool that the provider runs would get round the sandbox's network."""
+    document = _document(body)
+    tools = document.get("tools")
+    tools = [tool for tool in tools if isinstance(tool, dict)] if isinstance(tools, list) else []
+    names = [*document, *(str(word) for tool in tools for word in (tool.get("type"), *tool))]
+    return any(map(_WEB_TOOL.match, names))

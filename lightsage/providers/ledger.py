@@ -16,13 +16,15 @@ class Trouble:
     @property
     def is_final(self) -> bool:
         """No retry can help."""
-        return self.status == 401 or self.code == "provider_credit"
+        return self.code != "provider_error"
 
     @property
     def code(self) -> str:
         if self.out_of_credit or self.status == 402:
             return "provider_credit"
-        return "provider_auth" if self.status == 401 else "provider_error"
+        # Google answers a bad key with 400.
+        bad_key = self.status == 401 or (self.status == 400 and "API key" in self.message)
+        return "provider_auth" if bad_key else "provider_error"
 
 
 class Ledger:
@@ -32,6 +34,8 @@ class Ledger:
         self._trouble_since: float | None = None
         self._failed_at = self._lost = 0.0
         self._held: set[int] = set()
+        self.held_for = ""
+        """What the busy provider last said."""
         self.refusal: BudgetError | None = None
         self.requests = 0
         self.replies = 0
@@ -72,10 +76,11 @@ class Ledger:
             del self._waiting[request]
             self._held.discard(request)
 
-    def hold(self, request: int) -> None:
+    def hold(self, request: int, cause: str) -> None:
         """It waits for a busy provider, until that is `heard` from."""
         with self._lock:
             self._held.add(request)
+            self.held_for = cause
 
     @property
     def held(self) -> bool:

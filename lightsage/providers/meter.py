@@ -19,8 +19,8 @@ class Budget:
         self._unpriced: str | None = None
         self._lock = threading.Lock()
 
-    def charge(self, provider: Provider, model: str, tokens: Tokens) -> float | None:
-        cost = self._prices.cost(provider, model, tokens)
+    def charge(self, provider: Provider, model: str, tokens: Tokens | None) -> float | None:
+        cost = self._prices.cost(provider, model, tokens) if tokens else None
         with self._lock:
             self._spent += cost or 0
             self._unpriced = model if cost is None else self._unpriced
@@ -33,8 +33,8 @@ class Budget:
         if self._spent >= self._cap:
             raise BudgetError(f"The run reached its cap of ${self._cap:g}.", "Raise --max-cost.")
         if self._unpriced is not None:  # A subagent may choose a model of its own.
-            message = f"The cap cannot hold: the price of {self._unpriced[:100]} is not known."
-            raise BudgetError(message, "Launch with a --price for it.")
+            message = f"The cap cannot hold: a reply of {self._unpriced[:100]} has no known cost."
+            raise BudgetError(message, "Give its --price, and have its replies report their usage.")
 
 
 @dataclass
@@ -47,13 +47,11 @@ class Meter:
     def __post_init__(self) -> None:
         self._parts: list[Usage] = []
 
-    def charge(self, provider: Provider, model: str, tokens: Tokens) -> None:
-        part = Usage(
-            input_tokens=tokens.input,
-            cached_tokens=tokens.cached,
-            output_tokens=tokens.output,
-            cost_usd=self.budget.charge(provider, model, tokens),
-        )
+    def charge(self, provider: Provider, model: str, tokens: Tokens | None) -> None:
+        """With no `tokens`, the reply did not say what it used."""
+        part = Usage(cost_usd=self.budget.charge(provider, model, tokens))
+        if tokens:
+            part.input_tokens, part.cached_tokens, _, part.output_tokens = tokens
         self._parts.append(part)
         self.record(model, part)
 

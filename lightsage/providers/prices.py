@@ -1,8 +1,6 @@
 """What tokens cost: the user's own prices, or else those that genai-prices ships."""
 
-from genai_prices import Usage, calc_price
-
-from lightsage.providers.catalog import JUDGE_SERVER, Provider, model_id
+from lightsage.providers.catalog import OWN_SERVERS, Provider, model_id
 from lightsage.providers.replies import Tokens
 
 
@@ -16,8 +14,10 @@ class Prices:
             fresh, output, cached = [*rates, rates[0]][:3]
             on_input = (tokens.input - tokens.cached) * fresh + tokens.cached * cached
             return (on_input + tokens.output * output) / 1e6
-        if provider is JUDGE_SERVER:  # Whatever it calls its model, it is not that provider.
+        if provider in OWN_SERVERS:  # Whatever it calls its model, it is not that provider.
             return None
+        from genai_prices import Usage, calc_price  # 200 ms that a run with no model is spared.
+
         try:
             usage = Usage(
                 input_tokens=tokens.input,

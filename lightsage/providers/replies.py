@@ -58,6 +58,7 @@ class Reply:
             *lines, self._buffer = self._buffer.split(b"\n")
             for line in lines:
                 if line.startswith(b"data:"):
+                    self.finished |= line[5:].strip() == b"[DONE]" and self.error is None
                     self._read(line[5:])
         if len(self._buffer) > _MAX_LINE:
             self._buffer.clear()
@@ -68,7 +69,9 @@ class Reply:
         else:
             body = self._read(self._buffer)
             # A proxy may answer 200 with JSON of its own.
-            is_reply = body.get("type") == "message" or isinstance(body.get("output"), list)
+            is_reply = body.get("type") == "message" or any(
+                isinstance(body.get(key), list) for key in ("output", "choices", "candidates")
+            )
             self.finished = is_reply and self.error is None
 
     def _read(self, data: bytearray) -> dict[str, Any]:
@@ -85,6 +88,8 @@ class Reply:
             self.error = error_message(json.dumps({"error": inner.get("error", event), **event}))
             self.out_of_credit = is_out_of_credit(json.dumps(inner.get("error", event)))
         self.finished |= kind in ("message_stop", "response.completed", "response.incomplete")
+        if isinstance(candidates := event.get("candidates"), list):
+            self.finished |= any(isinstance(c, dict) and "finishReason" in c for c in candidates)
         self._count(event.get("usage") or event.get("usageMetadata") or inner.get("usage"))
         return event
 

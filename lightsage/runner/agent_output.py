@@ -5,16 +5,14 @@ import re
 
 from lightsage.agents.base import Transcript
 from lightsage.core.text import excerpt
-from lightsage.models.event import Event
-from lightsage.models.result import Result
 from lightsage.runner.recorder import Recorder, TextTrace
+from lightsage.runner.tool_use import ToolUse
 
 # Kept from each end of stdout and of stderr. With the diffs, that is an attempt's 32 MB.
 KEEP = (12 * 2**20, 3 * 2**20)
 _ANSWER = 2**20
 _CATCH_UP_SECONDS = 0.02
-_MOST_USED = 200
-_SKILL_FILE = re.compile(r"\.(?:agents|claude)/skills/(\w[\w.-]{0,63})/")
+_STDERR_START = 64 * 2**10
 _JSON_LINE = re.compile(rb"^\{.*\n", re.MULTILINE)
 
 
@@ -26,12 +24,18 @@ class AgentOutput:
         # What a harness prints between its events is noise, like its stderr.
         self._stdout = TextTrace(recorder, "stderr" if transcript else "message", _ANSWER)
         self._stderr = TextTrace(recorder, "stderr", 16 * 2**10)
+        self._speech = TextTrace(recorder, "message", 2)
+        self._use = ToolUse(recorder.result)
+        self._stderr_start = b""
         self._waited = 0.0
         self.stderr = ""
 
     def feed(self, fd: int, data: bytes) -> None:
         if fd == 2:
             self._stderr.feed(data)
+            if self._transcript and len(self._stderr_start) < _STDERR_START:
+                self._stderr_start += data[:_STDERR_START]
+                self._transcript.read_stderr(self._stderr_start.decode(errors="replace"))
         elif not self._transcript:
             self._stdout.feed(data)
         elif end := data.rfind(b"\n") + 1:
@@ -45,8 +49,8 @@ class AgentOutput:
         self._waited += seconds
         if self._waited > _CATCH_UP_SECONDS:
             self._waited = 0
-            self._stdout.catch_up()
-            self._stderr.catch_up()
+            for text in (self._stdout, self._stderr, self._speech):
+                text.catch_up()
         self._recorder.tick()
 
     def cut(self, fd: int, count: int) -> None:
@@ -62,7 +66,8 @@ class AgentOutput:
         stdout, self.stderr = self._stdout.close(), self._stderr.close()
         if not (transcript := self._transcript):
             return stdout
-        transcript.read_stderr(self.stderr)
+        self._speech.close()
+        transcript.close()
         return transcript.answer and excerpt(self._recorder.masker.text(transcript.answer), _ANSWER)
 
     def _read_lines(self, lines: bytearray) -> None:
@@ -76,22 +81,14 @@ class AgentOutput:
             self._as_text(lines, position, match.start())
             position = match.end()
             for event in events:
+                if "piece" in event.data:  # A secret may be split over two of them.
+                    self._speech.feed(event.message.encode(errors="replace"))
+                    continue
+                self._speech.close()
                 self._recorder.event(event)
-                if event.type == "tool_call":
-                    _note_use(event, self._recorder.result)
+                self._use.note(event)
         self._as_text(lines, position, len(lines))
 
     def _as_text(self, data: bytearray, start: int, end: int) -> None:
         for offset in range(start, end, 2**18):
             self._stdout.feed(bytes(data[offset : min(offset + 2**18, end)]))
-
-
-def _note_use(call: Event, result: Result) -> None:
-    """Some harnesses load a skill with a tool, and others read its file."""
-    tool, given = str(call.data["tool"]), call.data["input"]
-    skills = _SKILL_FILE.findall(call.message)
-    if tool == "Skill" and isinstance(given, dict):
-        skills.append(str(given.get("skill"))[:100])
-    tools = [tool[5:205].replace("__", "/", 1)] if tool.startswith("mcp__") else []
-    for used, names in ((result.skills_used, skills), (result.mcp_tools_used, tools)):
-        used[:] = list(dict.fromkeys(used + names))[:_MOST_USED]

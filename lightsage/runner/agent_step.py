@@ -1,23 +1,22 @@
 """Runs the agent, and decides whether its ending can be graded as its own."""
 
+import secrets
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from functools import partial
 
 from lightsage.agents import Agent
 from lightsage.agents.base import Task
 from lightsage.backends.commands import Command, Ending, Stop
 from lightsage.backends.sandbox import Sandbox
 from lightsage.core.errors import AttemptError
+from lightsage.core.pipe import Pipe
 from lightsage.core.text import gist, one_line
-from lightsage.providers.catalog import Provider
+from lightsage.providers.catalog import PROVIDERS, Provider
 from lightsage.providers.ledger import Ledger
 from lightsage.providers.replies import is_context_overflow
 from lightsage.runner.agent_output import KEEP, AgentOutput
 from lightsage.runner.context import RunContext
 from lightsage.runner.recorder import Recorder
-
-if TYPE_CHECKING:
-    from lightsage.providers.gateway import Gateway
 
 _START_SECONDS = 60
 _GRACE_SECONDS = 5
@@ -31,30 +30,48 @@ class AgentStep:
         self._agent = agent
         self._recorder = recorder
         self._request = context.plan.request
-        self._transcript = agent.harness.transcript()
+        self._transcript = agent.harness.transcript([s.name for s in self._request.servers])
         self._output = AgentOutput(recorder, self._transcript)
-        self._gateway: Gateway | None = None
-        self._ledger: Ledger | None = None
+        self._key = f"lightsage-{secrets.token_hex(16)}"
+        self._ledger = Ledger()
+        self._meter = context.models.meter(recorder.result.id, "agent")
         self._starting = self._working = self._held = self._quiet = 0.0
         self._out_of_time = False
 
     def run(self, sandbox: Sandbox, env: dict[str, str]) -> Ending:
-        result = self._recorder.result
-        launch = self._agent.harness.launch(self._with_gateway(sandbox, self._task(env)))
+        result, task = self._recorder.result, self._task(env)
+        ports = {p: sandbox.listen(partial(self._serve, p)) for p in self._providers(env)}
+        urls = {provider: f"http://127.0.0.1:{port}" for provider, port in ports.items()}
+        env = env | self._no_proxy(env) if urls else env
+        if task.provider:
+            task = replace(task, gateway_url=urls[task.provider], gateway_key=self._key)
+        for provider, url in () if task.provider else urls.items():
+            env |= {provider.key_variable: self._key, provider.url_variable: url}
+        launch = self._agent.harness.launch(task)
         for path, text in launch.files.items():
             sandbox.write(path, text.encode())
-        env = env | launch.env | self._no_proxy(env)
-        command = Command(launch.script, env, stdin=launch.stdin.encode(), keep=KEEP)
+        command = Command(launch.script, env | launch.env, stdin=launch.stdin.encode(), keep=KEEP)
         try:
             ending = sandbox.run(command, self)
         finally:
-            sandbox.stop_listening()
+            for port in ports.values():
+                sandbox.stop_listening(port)
             result.output = self._output.close()
             result.latency_ms = round((self._starting + self._working) * 1000)
-            result.usage = self._gateway.meter.usage if self._gateway else result.usage
+            result.usage = self._meter.usage
         result.exit_code = None if ending.killed else ending.code
         result.timed_out = ending.killed and self._out_of_time and not self._finished
         return ending
+
+    def _providers(self, env: dict[str, str]) -> list[Provider]:
+        """A `command:` agent gets each whose key is set, unless the user gave it its own."""
+        if self._agent.provider:
+            return [self._agent.provider]
+        offered = [p for p in self._context.plan.endpoints if p in PROVIDERS.values()]
+        return [p for p in offered if not env.keys() & {p.key_variable, p.url_variable}]
+
+    def _serve(self, provider: Provider, pipe: Pipe) -> None:
+        self._context.models.serve(provider, self._key, self._ledger, self._meter, pipe)
 
     def _task(self, env: dict[str, str]) -> Task:
         request = self._request
@@ -69,27 +86,12 @@ class AgentStep:
             mcps=[server.filled(env) for server in request.servers],
             mcp_timeout=request.command_timeout,
             env_names=[*self._context.options.image.env | env],
+            provider=self._agent.provider,
+            web_tools=not request.is_offline,
         )
-
-    def _with_gateway(self, sandbox: Sandbox, task: Task) -> Task:
-        if not (provider := self._agent.harness.provider):
-            return task
-        gateway = self._gateway = self._open_gateway(provider)
-        self._ledger = gateway.ledger
-        url = f"http://127.0.0.1:{sandbox.listen(gateway.serve)}"
-        return replace(task, gateway_url=url, gateway_key=gateway.key)
-
-    def _open_gateway(self, provider: Provider) -> "Gateway":
-        from lightsage.providers.gateway import Gateway  # Spares other runs httpx's import.
-
-        models = self._context.models
-        assert models
-        return Gateway(models.upstreams[provider], models.meter(self._recorder.result.id, "agent"))
 
     def _no_proxy(self, env: dict[str, str]) -> dict[str, str]:
         """The gateway is on the sandbox's loopback, which no proxy can reach."""
-        if not self._ledger:
-            return {}
         known = self._context.options.image.env | env
         own = known.get("no_proxy") or known.get("NO_PROXY")
         return dict.fromkeys(("no_proxy", "NO_PROXY"), f"{own},127.0.0.1" if own else "127.0.0.1")
@@ -109,14 +111,14 @@ class AgentStep:
     def tick(self, seconds: float) -> Stop | None:
         self._output.tick(seconds)
         ledger, request = self._ledger, self._request
-        if ledger and not ledger.requests:
+        if self._agent.provider and not ledger.requests:
             # Start-up, with its wait for MCP servers, is off the agent's clock.
             self._starting += seconds
-        elif ledger and ledger.held:
+        elif ledger.held:
             self._held += seconds  # So is a wait for a busy provider.
         else:
             self._working += seconds
-        self._quiet = 0 if ledger and ledger.in_flight else self._quiet + seconds
+        self._quiet = 0 if ledger.in_flight else self._quiet + seconds
         if self._working > request.timeout:
             self._out_of_time = True
             return "process" if self._finished else "tree"
@@ -124,7 +126,7 @@ class AgentStep:
             return "process"  # Not its tree: checks may need a server that it left running.
         stuck = self._starting > _START_SECONDS + (request.command_timeout if request.mcps else 0)
         # Claude Code would retry a bad key for three minutes.
-        hopeless = ledger and (ledger.refusal or (ledger.trouble and ledger.trouble.is_final))
+        hopeless = ledger.refusal or (ledger.trouble and ledger.trouble.is_final)
         hopeless = hopeless or self._held > request.timeout
         no_server = self._transcript and self._transcript.mcp_fault
         return "tree" if stuck or hopeless or no_server else None
@@ -133,27 +135,25 @@ class AgentStep:
         """Raise if the agent never had a fair chance."""
         self._check_servers()
         transcript, ledger = self._transcript, self._ledger
-        if not transcript or not ledger:
-            return
-        provider = self._agent.harness.provider
-        assert provider
+        provider = self._agent.provider
+        who = f"the provider {provider.name}" if provider else "the provider"
         if ledger.refusal:
             raise ledger.refusal
-        if self._gateway and self._held > self._request.timeout:
-            cause = self._gateway.pace.cause.rstrip(".")
-            message = f"The provider {provider.name} was busy for all of --timeout: {cause}."
+        if self._held > self._request.timeout:
+            message = f"For all of --timeout, {who} was busy: {ledger.held_for.rstrip('.')}."
             raise AttemptError("provider", "provider_rate_limit", message, "Lower --concurrency.")
-        trouble = ledger.last_trouble if transcript.error else ledger.trouble
+        trouble = ledger.last_trouble if transcript and transcript.error else ledger.trouble
         # Filling its context window is the agent's own doing.
         if trouble and not (ledger.replies and is_context_overflow(trouble.message)):
-            remedy = f"Check {provider.key_variable}." if trouble.code == "provider_auth" else ""
-            message = f"The provider {provider.name} failed: {trouble.message.rstrip('.')}."
+            bad_key = provider and trouble.code == "provider_auth"
+            remedy = f"Check {provider.key_variable}." if provider and bad_key else ""
+            message = f"T{who[1:]} failed: {trouble.message.rstrip('.')}."
             raise AttemptError("provider", trouble.code, message, remedy)
         timed_out = self._recorder.result.timed_out
         if timed_out and (lost := ledger.lost_seconds) > _LOST_SHARE * self._request.timeout:
-            message = f"Time ran out after {lost:.0f} s were lost to the provider {provider.name}."
+            message = f"Time ran out after {lost:.0f} s were lost to {who}."
             raise AttemptError("provider", "provider_timeout", message)
-        if not ledger.replies:
+        if provider and not ledger.replies:
             raise self._no_start("no_model_reply", "ended without one reply from its model")
 
     def _check_servers(self) -> None:

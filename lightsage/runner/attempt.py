@@ -14,8 +14,9 @@ from lightsage.runner.agent_step import AgentStep
 from lightsage.runner.capture import capture_files
 from lightsage.runner.context import RunContext
 from lightsage.runner.endings import end_with
-from lightsage.runner.plan import ATTEMPT_VARIABLES
+from lightsage.runner.preflight import ATTEMPT_VARIABLES
 from lightsage.runner.recorder import Recorder
+from lightsage.runner.rehearsal import rehearse
 from lightsage.runner.stage import Scripts, Stage, check_resources
 
 
@@ -34,7 +35,7 @@ class Attempt:
         commands = request.setup_commands, request.cleanup_commands
         scripts = Scripts("setup", *commands, result.setup_output, result.cleanup_output)
         variables = attempt_variables(context.run_id, result.id, result)
-        self._stage = Stage(context, scripts, variables, self._recorder.enter)
+        self._stage = Stage(context, scripts, variables, self._recorder.enter, result.id)
 
     def run(self) -> None:
         """Leaves the result ended, or `running` if only the judge's verdict is missing."""
@@ -59,8 +60,6 @@ class Attempt:
         self._recorder.enter("agent")
         env, agents = self._stage.env(agent=True), self._context.plan.agents
         if self._request.setup_only:
-            from lightsage.runner.rehearsal import rehearse  # It brings httpx with it.
-
             rehearse(self._context, self._recorder, sandbox, env)
             return
         agent = agents[self._position % len(agents)]

@@ -2,17 +2,14 @@
 
 import threading
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from lightsage.backends.base import Image, SandboxOptions
 from lightsage.backends.docker import DockerBackend
 from lightsage.backends.images import Notes
+from lightsage.runner.model_access import ModelAccess
 from lightsage.runner.plan import Plan
 from lightsage.store import Store
 from lightsage.store.journal import Journal
-
-if TYPE_CHECKING:
-    from lightsage.runner.model_access import ModelAccess
 
 
 @dataclass
@@ -42,9 +39,10 @@ class RunContext:
         self.notes = notes
         self.cancel = cancel
         self.backend = DockerBackend(plan.engine, self.run_id, plan.settings.home_id)
-        self.options = SandboxOptions(image, request.network, request.cpus, request.memory)
-        self.models: ModelAccess | None = None
-        """None when the run calls no model."""
+        self.options = SandboxOptions(
+            image, "none" if request.is_offline else request.network, request.cpus, request.memory
+        )
+        self.models = ModelAccess(plan, journal, store.runs.spent(self.run_id))
         self.commit: str | None = None
         """Of the repository, if the run has fetched it before."""
         self.withheld: list[WithheldFile] = []

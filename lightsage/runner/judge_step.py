@@ -15,7 +15,6 @@ from lightsage.runner.endings import end_with
 def judge_attempt(context: RunContext, result_id: str) -> Result:
     plan, store = context.plan, context.store
     assert plan.judge
-    assert context.models
     result = store.attempts.get(result_id, context.run_id)
     meter = context.models.meter(result_id, "judge")
     hearing = Hearing(plan.judge, context.models.client, meter, context.masker, context.cancel)

@@ -41,7 +41,7 @@ def cached_image(plan: Plan, notes: Notes) -> Image:
         )
         if _calls(spelling, commands)
     ]
-    harnesses = sorted({agent.harness for agent in plan.agents}, key=lambda harness: harness.name)
+    harnesses = sorted({agent.harness for agent in plan.agents}, key=lambda harness: harness.folder)
     return Images(plan.engine, plan.host, notes, request.image).for_run(harnesses, installers)
 
 

@@ -1,13 +1,9 @@
 """`--setup-only`: each real harness starts its MCP servers, and is ended at its first request."""
 
-import httpx
-
 from lightsage.backends.commands import Stop
 from lightsage.backends.sandbox import Sandbox
-from lightsage.core.masking import Masker
-from lightsage.providers.catalog import Endpoint, Provider
-from lightsage.providers.gateway import Gateway, Upstream
-from lightsage.providers.meter import Budget, Meter
+from lightsage.core.pipe import Pipe
+from lightsage.providers.catalog import Provider
 from lightsage.runner.agent_step import AgentStep
 from lightsage.runner.context import RunContext
 from lightsage.runner.recorder import Recorder
@@ -30,24 +26,17 @@ def rehearse(
     recorder.result.output = "\n".join(lines)
 
 
-class _NoModel(Gateway):
-    def _forward(self, *_: object) -> None:
-        self.ledger.begin()
-        raise ConnectionError
-
-
 class _Rehearsal(AgentStep):
-    def _open_gateway(self, provider: Provider) -> Gateway:
-        client = httpx.Client(transport=httpx.BaseTransport())  # It can reach nothing.
-        return _NoModel(
-            Upstream(Endpoint(provider, "", None), client, Masker()),
-            Meter(Budget(None, 0, []), lambda *_: None),
-        )
+    def _serve(self, provider: Provider, pipe: Pipe) -> None:
+        if pipe.receive().startswith(b"POST "):
+            self._ledger.begin()
+        while pipe.receive():  # No answer comes.
+            pass
 
     def tick(self, seconds: float) -> Stop | None:
         return super().tick(seconds) or ("tree" if self._working > _LAST_WORDS_SECONDS else None)
 
     def check_started(self) -> None:
         self._check_servers()
-        if not (self._ledger and self._ledger.requests):
+        if not self._ledger.requests:
             raise self._no_start("harness_failed", "did not start")

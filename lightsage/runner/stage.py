@@ -3,15 +3,21 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 from lightsage.backends.commands import Collector, Command, CommandCancelledError, Ending
 from lightsage.backends.sandbox import LastWill, Sandbox
+from lightsage.backends.tunnels import forward, proxy
 from lightsage.core.errors import AttemptError, CancelledError, SandboxLostError, disk_full
 from lightsage.core.masking import Masker
 from lightsage.core.text import gist, one_line
+from lightsage.models.event import Event
 from lightsage.models.result import CommandResult, Phase
 from lightsage.runner.context import RunContext
 from lightsage.sandbox import HANDOFF
+
+_PROXIES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
+_REFUSALS = 100
 
 
 @dataclass
@@ -31,6 +37,7 @@ class Stage:
         scripts: Scripts,
         variables: dict[str, str],
         enter: Callable[[Phase], None],
+        attempt_id: str | None = None,
     ) -> None:
         self.masker = context.masker
         self.handed_on = dict(context.handed_on)
@@ -39,6 +46,8 @@ class Stage:
         self._request = context.plan.request
         self._scripts = scripts
         self._variables = variables
+        self._attempt_id = attempt_id
+        self._refused: set[str] = set()
         self._enter = enter
 
     def env(self, *, agent: bool = False) -> dict[str, str]:
@@ -136,7 +145,24 @@ class Stage:
             for file in context.withheld:
                 sandbox.write(file.path, bytes(file.content), file.mtime)
             sandbox.greet(LastWill(self._cleanup_left(), request.command_timeout, patience))
+            self._open_ways_out(sandbox)
             yield sandbox
+
+    def _open_ways_out(self, sandbox: Sandbox) -> None:
+        request = self._request
+        for port in request.forwarded if request.network != "host" else ():
+            sandbox.listen(partial(forward, port), port)
+        if request.allow_hosts:
+            port = sandbox.listen(partial(proxy, request.allow_hosts, self._note_refusal))
+            self._variables |= dict.fromkeys(_PROXIES, f"http://127.0.0.1:{port}")
+            self._variables |= dict.fromkeys(("no_proxy", "NO_PROXY"), "localhost,127.0.0.1")
+            self._variables["NODE_USE_ENV_PROXY"] = "1"
+
+    def _note_refusal(self, address: str) -> None:
+        if self._attempt_id and address not in self._refused and len(self._refused) < _REFUSALS:
+            self._refused.add(address)
+            event = Event(type="host_refused", message=self.masker.text(address))
+            self._context.journal.note(self._attempt_id, [event])
 
 
 def check_resources(ending: Ending, phase: Phase, name: str) -> None:

@@ -107,12 +107,8 @@ class Worker:
         context = RunContext(
             self._plan, self._store, self._journal, self._job.image, self, self._cancel
         )
-        if self._plan.endpoints or self._plan.judge:
-            # 300 ms of imports that other runs are spared.
-            from lightsage.runner.model_access import ModelAccess
-
-            spent = self._store.runs.spent(self._job.run_id)
-            context.models = ModelAccess(self._plan, self._journal, spent)
+        if self._plan.judge or any(agent.provider for agent in self._plan.agents):
+            context.models.warm_up()
         return context
 
     def _run_pools(self) -> None:
@@ -184,8 +180,7 @@ class Worker:
 
     def _may_go_on(self) -> bool:
         try:
-            if self._context.models:
-                self._context.models.budget.check()
+            self._context.models.budget.check()
         except BudgetError as error:
             failure = failure_of(error, self._cancel, self._plan.masker)
             self._stopped = self._stopped or ("cancelled", failure)

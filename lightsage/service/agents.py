@@ -1,6 +1,6 @@
 """The harnesses that can be named in `--agent`."""
 
-from lightsage.agents import HARNESSES
+from lightsage.agents import all_harnesses
 from lightsage.core.settings import Settings
 from lightsage.models.base import Page
 from lightsage.models.machine import AgentInfo
@@ -8,7 +8,7 @@ from lightsage.models.machine import AgentInfo
 
 def list_agents(settings: Settings) -> Page[AgentInfo]:
     data = []
-    for harness in HARNESSES.values():
+    for harness in all_harnesses().values():
         key = harness.provider.key_variable if harness.provider else None
         data.append(
             AgentInfo(

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from lightsage.backends.images import Notes
+from lightsage.agents import LATEST
+from lightsage.backends.images import Images, Notes
 from lightsage.core.errors import LightsageError
 from lightsage.core.ids import new_id
 from lightsage.core.settings import Settings
@@ -15,7 +16,7 @@ from lightsage.models.request import Estimate, EvalSpec, PlanView
 from lightsage.models.result import ACTIVE, Status
 from lightsage.models.saved import Kind
 from lightsage.reports.estimate import estimate
-from lightsage.runner.plan import Plan, make_plan
+from lightsage.runner.plan import Plan, make_plan, pinned
 from lightsage.runner.prepare import cached_image
 from lightsage.runner.worker import Job
 from lightsage.store.lifecycle import still_running
@@ -59,6 +60,12 @@ class Ready:
         indexes = range(len(spec.prompts)) if spec.gate is not None else ()
         if bare := sum(not spec.judges_for(i) and not spec.checks_for(i) for i in indexes):
             notes.note(f"No check or criterion grades {plural(bare, 'prompt')}: those cannot pass.")
+        plan, versions = self.plan, self.launch.versions
+        for harness in {agent.harness for agent in plan.agents if agent.harness.version == LATEST}:
+            versions[harness.name] = Images(
+                plan.engine, plan.host, notes, plan.request.image
+            ).latest(harness)
+        plan.agents[:] = pinned(plan.agents, versions)
         self._image = cached_image(self.plan, notes)
 
     def save(self) -> Job:
@@ -78,6 +85,7 @@ class Ready:
             request.setup_only,
             {name: lent[v] for name, v in spec.secrets("placeholders").items() if v in lent},
             self.plan.lifted.digests(self.library.vault),
+            self.launch.versions,
         )
 
     def _eval(self) -> str | Draft:

@@ -43,6 +43,7 @@ class RunRecord:
     lenders: dict[str, list[str]] = field(default_factory=dict)
     """For a placeholder that a saved entry can fill: that entry's id, and its own name for it."""
     digests: dict[str, str] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)
 
 
 class Runs:
@@ -140,7 +141,7 @@ def count_attempts(connection: Connection, run_id: str) -> Tally:
 
 
 def read_spend(connection: Connection, run_id: str) -> Spend:
-    return Spend(**connection.execute(select(runs.c.spend).filter_by(id=run_id)).scalar_one())
+    return Spend(**connection.scalar(select(runs.c.spend).filter_by(id=run_id)) or {})
 
 
 def read_overview(connection: Connection, run_id: str) -> RunOverview:

@@ -75,6 +75,7 @@ runs = Table(
     # The count of attempts by status and verdict, once the run has ended.
     Column("tally", JSON(none_as_null=True)),
     Column("spec", JSON, nullable=False),
+    Column("versions", JSON, nullable=False),
     Column("lenders", JSON, nullable=False),
     Column("digests", JSON, nullable=False),
     Column("install_output", JSON, nullable=False),

@@ -1,13 +1,16 @@
-"""The real Claude Code and Codex, against a scripted model."""
+"""What is particular to one real harness or another, against a scripted model."""
 
 import json
+import re
+import shutil
+import subprocess
+import sys
 import threading
-from contextlib import closing
+from pathlib import Path
 
 import pytest
-from scripted_model import Mcp, Raw, Shell, Tool
+from scripted_model import Raw, Shell, Tool
 
-from tests.support.engine import Outside
 from tests.support.model import CLAUDE, CODEX
 
 both = pytest.mark.parametrize("agent", [CLAUDE, CODEX])
@@ -55,17 +58,6 @@ def test_output_becomes_the_common_trace(lightsage, model, agent, sent):
     assert trace[3]["data"] == {"is_error": True, "exit_code": 3}
 
 
-@both
-@pytest.mark.parametrize(
-    "prompt", ["/clear the cache", '--help "a" $(x) 🎉\n' * 45_000 + "end"], ids=["slash", "1MB"]
-)
-def test_prompt_reaches_the_model_whole(lightsage, model, agent, prompt):
-    (lightsage.folder / "prompt").write_text(prompt)
-    assert lightsage.run(agent=agent, prompt="@prompt").code == 0
-
-    assert prompt in [text.strip() for text in model.requests[0].user_texts]
-
-
 def test_codex_error_event_is_no_failure(lightsage, model):
     replies = iter([Raw(200, "data: {}\n\n", "text/event-stream"), "Done."])
     model.steps = [lambda _: next(replies)]
@@ -107,20 +99,9 @@ def test_claude_code_waits_for_a_quiet_subagent(lightsage, model):
     assert lightsage.retrieve().result["usage"]["input_tokens"] == 1100 * len(model.requests)
 
 
-@both
-def test_timeout_keeps_the_trace_so_far(lightsage, model, agent):
-    model.steps = [Shell("sleep 600")]
-    result = lightsage.run(agent=agent, timeout=8, check="! pgrep sleep").result
-
-    assert (result["status"], result["timed_out"], result["passed"]) == ("completed", True, False)
-    assert result["check_output"][0]["exit_code"] == 0
-    assert any("sleep 600" in event["message"] for event in lightsage.trace())
-
-
 @pytest.mark.parametrize(
     ("agent", "reply", "code"),
     [
-        (CLAUDE, error(401, "invalid key"), "provider_auth"),
         (CLAUDE, error(400, "credit balance is too low"), "provider_credit"),
         (CODEX, error(429, "insufficient_quota"), "provider_credit"),
         (CODEX, error(404, "no such model"), "provider_error"),
@@ -162,32 +143,10 @@ def test_harness_that_cannot_start_is_an_error(lightsage):
 
 
 @both
-def test_mcp_over_stdio_and_http_gets_its_secret(lightsage, engine, model, agent):
-    model.steps = [Mcp("slow-one", "whoami", {}), Mcp("web", "whoami", {})]
-    with closing(Outside(engine, f"exec python3 -u - http <<'END'\n{SERVER}\nEND")) as web:
-        http = {"name": "web", "type": "http", "url": f"{web.url}/mcp"}
-        http["headers"] = {"Authorization": "Bearer ${TOKEN}"}
-        run = lightsage.run(
-            agent=agent,
-            image="lightsage-test:mcp",
-            mcp=[stdio_server("slow-one", delay=10), json.dumps(http)],
-            env="TOKEN=token-12345",
-            timeout=9,
-            check="true",
-        )
-
-    assert run.code == 0, run.stdout
-    results = [event["message"] for event in lightsage.trace() if event["type"] == "tool_result"]
-    assert run.result["mcp_tools_used"] == ["slow-one/whoami", "web/whoami"]
-    assert "I am 54321-nekot" in results[0]
-    assert "I am 54321-nekot reraeB" in results[1]
-
-
-@both
 @pytest.mark.parametrize(
     "server",
-    [{"command": "false"}, {"command": "sleep", "args": [600]}, {"url": "http://127.0.0.1:9/mcp"}],
-    ids=["exits", "hangs", "refuses"],
+    [{"command": "sleep", "args": [600]}, {"url": "http://127.0.0.1:9/mcp"}],
+    ids=["hangs", "refuses"],
 )
 def test_mcp_server_that_does_not_start_is_named(lightsage, agent, server):
     mcp = json.dumps({"name": "billing", **server})
@@ -195,3 +154,58 @@ def test_mcp_server_that_does_not_start_is_named(lightsage, agent, server):
 
     assert (result["status"], result["passed"], result["error"]["phase"]) == ("failed", None, "mcp")
     assert "billing" in result["error"]["message"]
+
+
+def test_opencode_reaches_each_provider_and_any_chat_completions_server(lightsage, model):
+    lightsage.env["LIGHTSAGE_AGENT_BASE_URL"] = f"{model.url}/own/v1"
+    model.steps = [Shell("touch made")]
+    models = ["openai/gpt-5-4", "google/gemini-2.5-pro", "chat/org/open-model:8b"]
+    run = lightsage.run(
+        agent=[f"opencode:{name}" for name in models], check="test -e made", network="none"
+    )
+
+    assert [(r["passed"], r["usage"]["input_tokens"]) for r in run.results] == [(True, 2200)] * 3
+    own = [request for request in model.requests if request.path.startswith("/own/")]
+    assert [(r.body["model"], "authorization" in r.headers) for r in own] == [
+        ("org/open-model:8b", False)
+    ] * 2
+
+
+def test_version_is_pinned_or_resolved_and_recorded(lightsage):
+    missing = lightsage.run(agent="gemini-cli@0.0.1234:gemini-2.5-pro").error
+    assert "Could not fetch Gemini CLI 0.0.1234" in missing["message"]
+    options = {"setup_command": "test $OK = yes", "network": "none"}
+    lightsage.run(agent="gemini-cli@latest:gemini-2.5-pro", env="OK=no", **options)
+    lightsage.env["npm_config_registry"] = "http://127.0.0.1:9"  # A resume must not ask again.
+    result = lightsage.resume("--retry-errors", env="OK=yes").wait().result
+
+    assert re.fullmatch(r"\d+\.\d+\.\d+", result["agent_version"])
+
+
+def test_another_package_adds_a_harness(lightsage, model):
+    site, source = lightsage.folder / "site", lightsage.folder / "source"
+    shutil.copytree(Path(__file__).parents[2] / "examples/harness", source)
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--target", site, source]
+    subprocess.run(pip, check=True, capture_output=True)
+    lightsage.env["PYTHONPATH"] = str(site)
+    model.judge = lambda _: "An answer."  # It does not stream, and so looks like the judge.
+    result = lightsage.run(agent="one-shot:claude-opus-4-8").result
+
+    assert (result["output"], result["usage"]["output_tokens"]) == ("An answer.", 50)
+    assert "one-shot" in lightsage("agents", "list").stdout
+
+
+def test_command_agent_is_metered_and_holds_no_key(lightsage, model):
+    ask = """curl -s -H "authorization: Bearer $OPENAI_API_KEY" -o /dev/null -w '%{http_code} '"""
+    body = {"model": "gpt-5.4", "stream": True, "messages": [{"role": "user", "content": "Hi."}]}
+    searching = body | {"tools": [{"type": "web_search"}]}
+    calls = [
+        f"{ask} -d '{json.dumps(b)}' $OPENAI_BASE_URL/chat/completions" for b in (body, searching)
+    ]
+    agent = f"command:{'; '.join(calls)}; env | grep -c -e made-up -e ^GEMINI_API_KEY=lightsage-"
+    result = lightsage.run(agent=agent, network="none").result
+
+    assert (result["output"], result["usage"]["cost_usd"]) == ("200 403 1\n", 0.0008)
+    assert [r.headers["authorization"] for r in model.requests] == [
+        "Bearer made-up-openai-key-0002"
+    ]

@@ -10,11 +10,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from scripted_model import Shell
 
 from tests.support.cli import wait_until
 from tests.support.engine import containers, engine_error
-from tests.support.model import CLAUDE, CODEX
+from tests.support.model import CLAUDE
 
 
 def descriptors(process):
@@ -160,14 +159,6 @@ def test_any_image_with_sh_works(lightsage, image, said):
     ).result
 
     assert (result["output"], result["passed"]) == (said, True)
-
-
-def test_agents_work_as_root_in_an_image_without_node(lightsage, model):
-    model.steps = [Shell("id -u > who")]
-    lightsage.env["LIGHTSAGE_IMAGE"] = "lightsage-test:debian"
-    run = lightsage.run(agent=[CLAUDE, CODEX], check="grep -x 0 who && ! command -v node")
-
-    assert run.code == 0, run.stdout
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,8 @@ TEXT_LISTS = "prompts judges checks clis before_run setup_commands cleanup_comma
 LISTS = {name: [[f"{name} {n}", "more"] for n in range(4)] for name in TEXT_LISTS.split()}
 LISTS["agent"] = [[f"command:{n}", "command:more"] for n in range(4)]
 LISTS["prices"] = [[f"m={n},1"] for n in range(4)]
+LISTS["allow_hosts"] = [[f"h{n}.test"] for n in range(4)]
+LISTS["forward"] = [[8000 + n] for n in range(4)]
 LISTS["mcps"] = [[server(f"s{n}")] for n in range(4)]
 BASE = {"prompts": ["Task."], "agent": ["command:true"], "judges": ["Good."]}
 BY_OTHER_TESTS = "repository environment skills env setup_env vars placeholders hidden_files"

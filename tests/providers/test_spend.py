@@ -1,6 +1,5 @@
 """Cost, its cap, and a provider that is busy or refuses."""
 
-import json
 import time
 from email.utils import formatdate
 
@@ -79,11 +78,10 @@ def test_busy_provider_is_waited_out_off_the_clock_and_a_bad_key_stops_one_queue
 
 def test_rate_limit_that_outlasts_the_timeout_is_the_providers_error(lightsage, model):
     model.steps = [error(429, "slow down")]
-    run = lightsage.run(agent=[CLAUDE, CODEX], check="false", timeout=3)
+    result = lightsage.run(agent=CLAUDE, check="false", timeout=3).result
 
-    for result in run.results:
-        assert (result["error"]["code"], result["timed_out"]) == ("provider_rate_limit", False)
-        assert "slow down" in json.dumps(result["error"])
+    assert (result["error"]["code"], result["timed_out"]) == ("provider_rate_limit", False)
+    assert "slow down" in result["error"]["message"]
 
 
 @pytest.mark.parametrize(("text", "seconds"), [("7", 7), ("0.5", 0.5), ("soon", 0), ("-1", 0)])

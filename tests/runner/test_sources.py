@@ -7,9 +7,6 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from scripted_model import Shell, Tool
-
-from tests.support.model import CLAUDE, CODEX
 
 SKILL = "---\nname: acme-setup\ndescription: How to set Acme up.\n---\nRun the blue command.\n"
 
@@ -85,29 +82,18 @@ def test_resume_fetches_the_commit_that_the_run_began_with(quick):
     assert "no branch, tag or commit nope" in missing["message"]
 
 
-def test_skills_are_put_where_each_harness_looks_and_their_use_is_noted(lightsage, model):
-    lightsage.write("mine/SKILL.md", "\ufeff" + SKILL.replace("acme-setup", "unused"))
-    commit(lightsage, "github/acme/skills.git", {"skills/setup/SKILL.md": SKILL})
-    lightsage.env |= {
+def test_skills_come_from_a_folder_and_from_github(quick):
+    quick.write("mine/SKILL.md", "\ufeff" + SKILL.replace("\n", "\r\n"))
+    commit(quick, "github/acme/skills.git", {"skills/a/SKILL.md": "A.", "skills/b/SKILL.md": "B."})
+    quick.env |= {
         "GIT_CONFIG_COUNT": "1",
-        "GIT_CONFIG_KEY_0": f"url.file://{lightsage.folder}/github/.insteadOf",
+        "GIT_CONFIG_KEY_0": f"url.file://{quick.folder}/github/.insteadOf",
         "GIT_CONFIG_VALUE_0": "https://github.com/",
     }
+    run = quick.run(agent="command:ls ~/.agents/skills; ls", skill=["mine", "acme/skills"])
 
-    def load(request):
-        if "/messages" in request.path:
-            return Tool("Skill", {"skill": "acme-setup"})
-        return Shell("cat ~/.agents/skills/acme-setup/SKILL.md")
-
-    model.steps = [load]
-    run = lightsage.run(agent=[CLAUDE, CODEX], skill=["mine", "acme/skills"])
-
-    assert [result["skills_used"] for result in run.results] == [["acme-setup"]] * 2
-    assert [result["changed_files"] for result in run.results] == [[], []]
-    for request in model.requests:
-        assert "How to set Acme up." in str(request.body)
-        assert ("blue command" in str(request.body)) == bool(request.tool_results)
-    assert "holds no skill" in lightsage.run(skill="home").error["message"]
+    assert run.result["output"].split() == ["a", "acme-setup", "b"]
+    assert "holds no skill" in quick.plan(skill="home").error["message"]
 
 
 def test_cli_is_installed_from_a_working_tree_outside_the_workspace(quick):

@@ -5,6 +5,8 @@ import json
 from scripted_model import ScriptedModel
 
 CLAUDE, CODEX = "claude-code:claude-opus-4-8", "codex:gpt-5-4"
+GEMINI, OPENCODE = "gemini-cli:gemini-2-5-pro", "opencode:anthropic/claude-opus-4-8"
+HARNESSES = [CLAUDE, CODEX, GEMINI, OPENCODE]
 
 
 def judge_reply(*verdicts, evidence=(1,)):

@@ -31,6 +31,8 @@ def print_result(result: Result) -> None:
     for title, used in (("Skills", result.skills_used), ("MCP tools", result.mcp_tools_used)):
         if used:
             line((f"{title} used: ", "dim"), ", ".join(used), indent=2)
+    for page in result.fetched_urls:
+        line((f"fetched  {page.status or '':4}", "dim"), page.url, indent=2)
     for file in result.changed_files[:100]:
         line((f"{file.change:9}", "dim"), file.path, indent=2)
     if len(result.changed_files) > 100:

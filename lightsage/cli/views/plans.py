@@ -48,6 +48,8 @@ def spec_sections(spec: EvalSpec) -> dict[str, Sequence[str | None]]:
         "Variables": [f"{name}={value}" for name, value in spec.vars.items()],
         "Tags": [", ".join(spec.tags)],
         "Sandbox": [f"{sandbox}, {size_in_words(spec.memory)}{cpus}"],
+        "Allowed": spec.allow_hosts,
+        "Forwarded": [str(port) for port in spec.forward],
         "Timeouts": [f"agent {spec.timeout:g} s, other commands {spec.command_timeout:g} s"],
         "Cost cap": [dollars(spec.max_cost) if spec.max_cost else None],
         "Gate": ["none" if spec.gate is None else f"{percent(spec.gate)} of attempts pass"],

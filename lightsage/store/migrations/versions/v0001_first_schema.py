@@ -53,6 +53,7 @@ def upgrade() -> None:
         sa.Column("error", sa.JSON),
         sa.Column("tally", sa.JSON(none_as_null=True)),
         sa.Column("spec", sa.JSON, nullable=False),
+        sa.Column("versions", sa.JSON, nullable=False),
         sa.Column("lenders", sa.JSON, nullable=False),
         sa.Column("digests", sa.JSON, nullable=False),
         sa.Column("install_output", sa.JSON, nullable=False),

@@ -13,7 +13,7 @@ demo: install
 
 # Most tests wait on containers, so more workers than cores pay off.
 test: install
-	$(WITH_DOCKER) $(BIN)/pytest -n 4 --dist worksteal $(ARGS)
+	$(WITH_DOCKER) $(BIN)/pytest -n 5 --dist worksteal $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -16,6 +16,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest test only waits, so it starts first and the others run beside it."""
+    items.sort(key=lambda item: item.name != "test_long_silence_is_no_fault")
+
+
 @pytest.fixture(scope="session")
 def engine(tmp_path_factory):
     """Docker, with the images built. One worker builds them while the others wait."""

@@ -30,6 +30,7 @@ class Tool:
 
     name: str
     arguments: dict
+    namespace: str | None = None
 
 
 @dataclass
@@ -237,7 +238,7 @@ def _responses(step):
         if isinstance(step, Mcp):
             item |= {"namespace": f"mcp__{step.server.replace('-', '_')}", "name": step.tool}
         else:
-            item["name"] = step.name
+            item |= {"name": step.name, **({"namespace": step.namespace} if step.namespace else {})}
     usage = {"input_tokens": 1100, "output_tokens": 20, "total_tokens": 1120}
     usage["input_tokens_details"] = {"cached_tokens": 1000}
     response = {"id": _id("resp"), "created_at": 1, "model": "scripted"}

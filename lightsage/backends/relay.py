@@ -7,7 +7,7 @@ from queue import SimpleQueue
 from lightsage.core.pipe import Pipe
 from lightsage.sandbox.frames import encode
 
-_MAX_CONNECTIONS = 128
+_MAX_CONNECTIONS = 256
 _MAX_UNREAD = 128 * 2**20
 
 
@@ -75,7 +75,9 @@ class Relay:
 
     def _open(self, number: int, port: int) -> None:
         serve = self.servers.get(port)
-        if not serve or number in self._connections or len(self._connections) >= _MAX_CONNECTIONS:
+        # For each port, so that a busy installer cannot crowd out the model.
+        used = sum(other.port == port for other in list(self._connections.values()))
+        if not serve or number in self._connections or used >= _MAX_CONNECTIONS:
             self._write(encode("close", connection=number))
             return
         connection = self._connections[number] = _Connection(number, port, self._write)

@@ -93,9 +93,11 @@ def _ignored_by_git(folder: Path, *which: str) -> list[Path]:
     return [folder / os.fsdecode(name) for name in listed.split(b"\0") if name]
 
 
-def path_in_work_tree(file: Path) -> Path | None:
-    root = next((folder for folder in file.parents if (folder / ".git").exists()), None)
-    return root and file.relative_to(root)
+def tracked_path(file: Path) -> Path | None:
+    """Its path in the repository that it is committed to."""
+    command = ["git", "--literal-pathspecs", "ls-files", "-z", "--full-name", "--", file.name]
+    listed = subprocess.run(command, cwd=file.parent, capture_output=True).stdout
+    return Path(os.fsdecode(listed.split(b"\0")[0])) if listed else None
 
 
 def _is_pattern(line: str) -> bool:

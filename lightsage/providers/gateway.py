@@ -3,7 +3,9 @@
 import hmac
 import json
 import re
+import threading
 import time
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,7 +19,7 @@ from lightsage.core.pipe import Pipe
 from lightsage.providers.catalog import Endpoint
 from lightsage.providers.http import describe
 from lightsage.providers.ledger import Ledger, Trouble
-from lightsage.providers.meter import Meter
+from lightsage.providers.meter import DRAIN_SECONDS, Meter
 from lightsage.providers.pace import BUSY, Pace, retry_after
 from lightsage.providers.peer import Peer
 from lightsage.providers.replies import Reply, error_message, is_out_of_credit
@@ -46,7 +48,7 @@ class Upstream:
     pace: Pace = field(default_factory=Pace)
 
 
-@dataclass
+@dataclass(eq=False)
 class _Exchange:
     """One request of the agent's, however often it is sent."""
 
@@ -55,8 +57,9 @@ class _Exchange:
     number: int
     url: str
     body: bytes
+    billed: bool
     asked: float = field(default_factory=time.monotonic)
-    charged: bool = False
+    charging: threading.Lock = field(default_factory=threading.Lock)
 
 
 class Gateway:
@@ -104,7 +107,7 @@ class Gateway:
         counting = bool(re.search(b"/count_tokens|:countTokens", request.target.split(b"?")[0]))
         ledger = Ledger() if counting else self.ledger
         outgoing = self._client.build_request("POST", url, headers=headers, content=body)
-        exchange = _Exchange(peer, ledger, ledger.begin(), url, body, charged=counting)
+        exchange = _Exchange(peer, ledger, ledger.begin(), url, body, billed=not counting)
         reply = None
         try:
             if response := self._send(outgoing, exchange):
@@ -138,6 +141,7 @@ class Gateway:
             ledger.heard(exchange.number)
             response = self._client.send(outgoing, stream=True)
             if response.is_success:
+                ledger.answered(exchange.number)
                 self.pace.accepted()
                 return response
             with closing(response):  # An error may quote the key that was sent.
@@ -149,6 +153,7 @@ class Gateway:
             if status in BUSY and not trouble.out_of_credit:
                 self.pace.refused(exchange.asked, retry_after(response.headers), trouble.message)
                 continue
+            ledger.answered(exchange.number)
             ledger.failed(exchange.asked, trouble)
             peer.begin(status, self._returned(response))
             peer.write(body)
@@ -157,7 +162,8 @@ class Gateway:
 
     def _relay(self, response: httpx.Response, reply: Reply, exchange: _Exchange) -> None:
         peer, ledger = exchange.peer, exchange.ledger
-        peer.begin(response.status_code, self._returned(response))
+        if exchange.billed:
+            self.meter.open_replies[exchange] = lambda: self._charge(reply, exchange, cut=True)
         settled = False
 
         def settle() -> bool:
@@ -171,21 +177,35 @@ class Gateway:
                 ledger.failed(exchange.asked, trouble)
             return True
 
-        for chunk in response.iter_bytes():
-            ledger.heard(exchange.number)
-            reply.feed(chunk)
-            # Before the agent sees the last chunk, since it may exit or ask again at once.
-            settled = settled or settle()
-            peer.write(chunk if reply.error is None else self._masked(chunk))
+        chunks = response.iter_bytes()
+        try:
+            peer.begin(response.status_code, self._returned(response))
+            for chunk in chunks:
+                ledger.heard(exchange.number)
+                reply.feed(chunk)
+                # Before the agent sees the last chunk, since it may exit or ask again at once.
+                settled = settled or settle()
+                peer.write(chunk if reply.error is None else self._masked(chunk))
+        except ConnectionError:
+            _drain(chunks, reply)
+            self._charge(reply, exchange, cut=True)
+            raise
         reply.close()
         if not settled and not settle():
             ledger.failed(exchange.asked, Trouble(None, "its reply ended before it was complete"))
         peer.end()
 
-    def _charge(self, reply: Reply, exchange: _Exchange) -> None:
-        if (reply.tokens or reply.finished) and not exchange.charged:
-            exchange.charged = True
-            self.meter.charge(self._endpoint.provider, _model_of(exchange), reply.tokens)
+    def _charge(self, reply: Reply, exchange: _Exchange, *, cut: bool = False) -> None:
+        """Once. A reply that the provider broke off before any usage costs nothing."""
+        provider = self._endpoint.provider
+        with exchange.charging:
+            if exchange not in self.meter.open_replies:
+                return
+            if reply.tokens or reply.finished:
+                self.meter.charge(provider, _model_of(exchange), reply.tokens)
+            elif cut:
+                self.meter.charge_unfinished(provider, _model_of(exchange), len(exchange.body))
+            del self.meter.open_replies[exchange]
 
     def _masked(self, data: bytes) -> bytes:
         return self._masker.text(data.decode(errors="replace")).encode()
@@ -193,6 +213,15 @@ class Gateway:
     def _returned(self, response: httpx.Response) -> Headers:
         headers = response.headers.raw
         return [(n, self._masked(v)) for n, v in headers if n.lower() not in _NOT_RETURNED]
+
+
+def _drain(chunks: Iterator[bytes], reply: Reply) -> None:
+    """The agent has hung up, but the reply is paid for, and its usage is at its end."""
+    deadline = time.monotonic() + DRAIN_SECONDS
+    with suppress(httpx.HTTPError):
+        while not reply.finished and time.monotonic() < deadline and (chunk := next(chunks, None)):
+            reply.feed(chunk)
+    reply.close()
 
 
 def _document(body: bytes) -> dict[str, Any]:

@@ -22,8 +22,8 @@ class Trouble:
     def code(self) -> str:
         if self.out_of_credit or self.status == 402:
             return "provider_credit"
-        # Google answers a bad key with 400.
-        bad_key = self.status == 401 or (self.status == 400 and "API key" in self.message)
+        # Google answers a bad key with 400 or 403.
+        bad_key = self.status == 401 or (self.status in (400, 403) and "API key" in self.message)
         return "provider_auth" if bad_key else "provider_error"
 
 
@@ -36,6 +36,7 @@ class Ledger:
         self._held: set[int] = set()
         self.held_for = ""
         """What the busy provider last said."""
+        self._answered = 0
         self.refusal: BudgetError | None = None
         self.requests = 0
         self.replies = 0
@@ -55,6 +56,16 @@ class Ledger:
         with self._lock:
             self._waiting[request] = time.monotonic()
             self._held.discard(request)
+
+    def answered(self, request: int) -> None:
+        """The provider has said something other than that it is busy."""
+        with self._lock:
+            self._answered = max(self._answered, request)
+
+    @property
+    def left_waiting(self) -> bool:
+        """The last request never got an answer."""
+        return self._answered < self.requests
 
     def succeeded(self, asked: float) -> None:
         with self._lock:

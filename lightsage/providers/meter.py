@@ -1,6 +1,7 @@
 """What a run has spent, and whether it may spend more."""
 
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -9,6 +10,8 @@ from lightsage.models.result import Usage
 from lightsage.providers.catalog import Provider
 from lightsage.providers.prices import Prices
 from lightsage.providers.replies import Tokens
+
+DRAIN_SECONDS = 10
 
 
 class Budget:
@@ -46,6 +49,22 @@ class Meter:
 
     def __post_init__(self) -> None:
         self._parts: list[Usage] = []
+        self.open_replies: dict[object, Callable[[], None]] = {}
+        """For each reply under way, how to charge it if its end never comes."""
+
+    def settle(self, cancel: threading.Event) -> None:
+        """Usage comes at a reply's end, which an agent that was stopped did not wait for."""
+        deadline = time.monotonic() + DRAIN_SECONDS
+        while self.open_replies and time.monotonic() < deadline and not cancel.wait(0.02):
+            pass
+        for charge in list(self.open_replies.values()):
+            charge()
+
+    def charge_unfinished(self, provider: Provider, model: str, request_bytes: int) -> None:
+        """Its cost is unknown, so the cap counts its input at about four bytes a token."""
+        self.budget.charge(provider, model, Tokens(request_bytes // 4, 0, 0, 0))
+        self._parts.append(Usage())
+        self.record(model, Usage())
 
     def charge(self, provider: Provider, model: str, tokens: Tokens | None) -> None:
         """With no `tokens`, the reply did not say what it used."""

@@ -11,7 +11,8 @@ _OUT_OF_CREDIT = re.compile(
     r"insufficient_quota|billing_(?:error|hard_limit|not_active)|credit balance is too low"
 )
 _CONTEXT_OVERFLOW = re.compile(
-    r"prompt is too long|context[_ ](?:length|size|window)|exceeds the maximum number of tokens",
+    r"prompt is too long|context[_ ](?:length|limit|size|window)"
+    "|exceeds the maximum number of tokens",
     re.IGNORECASE,
 )
 
@@ -48,6 +49,7 @@ class Reply:
         self._streamed = streamed
         self._buffer = bytearray()
         self._counts: dict[str, int] = {}
+        self._has_reason = False
         self.finished = False
         self.out_of_credit = False
         self.error: str | None = None
@@ -66,6 +68,7 @@ class Reply:
     def close(self) -> None:
         if self._streamed:
             self.feed(b"\n")
+            self.finished |= self._has_reason and self.error is None  # Some send no [DONE].
         else:
             body = self._read(self._buffer)
             # A proxy may answer 200 with JSON of its own.
@@ -79,8 +82,12 @@ class Reply:
             event = json.loads(data)
         except (ValueError, RecursionError):
             return {}
+        if isinstance(event, list) and event:  # Google's stream, when it is not server-sent events.
+            event = event[-1]
         if not isinstance(event, dict):
             return {}
+        if isinstance(choices := event.get("choices"), list):
+            self._has_reason |= any(isinstance(c, dict) and c.get("finish_reason") for c in choices)
         inner = event.get("response") or event.get("message")
         inner = inner if isinstance(inner, dict) else {}
         kind = event.get("type")
@@ -101,18 +108,17 @@ class Reply:
 
     @property
     def tokens(self) -> Tokens | None:
-        def count(*names: str) -> int:
-            """Each API has its own names, so at most one of these is there."""
-            return sum(max(self._counts.get(name, 0), 0) for name in names)
-
-        if not self._counts:
+        if not (counts := self._counts):
             return None
-        # Anthropic's input leaves out the cache, and Google's output the reasoning.
-        read, written = count("cache_read_input_tokens"), count("cache_creation_input_tokens")
-        return Tokens(
-            count("input_tokens", "prompt_tokens", "promptTokenCount") + read + written,
-            read + count("cached_tokens", "cachedContentTokenCount"),
-            written,
-            count("output_tokens", "completion_tokens", "candidatesTokenCount")
-            + count("thoughtsTokenCount"),
-        )
+
+        def count(*names: str) -> int:
+            """The first that is there: a proxy may give two APIs' names for one figure."""
+            return max(next((counts[name] for name in names if name in counts), 0), 0)
+
+        cached = count("cached_tokens", "cachedContentTokenCount", "cache_read_input_tokens")
+        written = count("cache_creation_input_tokens")
+        total = count("prompt_tokens", "promptTokenCount", "input_tokens")
+        if "prompt_tokens" not in counts:  # Anthropic's input leaves out the cache.
+            total += count("cache_read_input_tokens") + written
+        output = count("completion_tokens", "candidatesTokenCount", "output_tokens")
+        return Tokens(total, cached, written, output + count("thoughtsTokenCount"))

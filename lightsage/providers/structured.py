@@ -55,7 +55,7 @@ def ask(client: httpx.Client, endpoint: Endpoint, question: Question, meter: Met
     reply = Reply(streamed=False)
     reply.feed(response.content)
     reply.close()
-    if reply.tokens:
+    if reply.tokens or reply.finished:
         meter.charge(endpoint.provider, question.model, reply.tokens)
     with suppress(ValueError, LookupError, TypeError, AttributeError):
         if (text := read(response.json())) and isinstance(text, str):

@@ -35,7 +35,7 @@ class AgentStep:
         self._key = f"lightsage-{secrets.token_hex(16)}"
         self._ledger = Ledger()
         self._meter = context.models.meter(recorder.result.id, "agent")
-        self._starting = self._working = self._held = self._quiet = 0.0
+        self._starting = self._working = self._held = self._lost = self._quiet = 0.0
         self._out_of_time = False
 
     def run(self, sandbox: Sandbox, env: dict[str, str]) -> Ending:
@@ -58,6 +58,8 @@ class AgentStep:
                 sandbox.stop_listening(port)
             result.output = self._output.close()
             result.latency_ms = round((self._starting + self._working) * 1000)
+            self._lost = self._ledger.lost_seconds
+            self._meter.settle(self._context.cancel)
             result.usage = self._meter.usage
         result.exit_code = None if ending.killed else ending.code
         result.timed_out = ending.killed and self._out_of_time and not self._finished
@@ -150,8 +152,13 @@ class AgentStep:
             message = f"T{who[1:]} failed: {trouble.message.rstrip('.')}."
             raise AttemptError("provider", trouble.code, message, remedy)
         timed_out = self._recorder.result.timed_out
-        if timed_out and (lost := ledger.lost_seconds) > _LOST_SHARE * self._request.timeout:
-            message = f"Time ran out after {lost:.0f} s were lost to {who}."
+        if timed_out and self._lost > _LOST_SHARE * self._request.timeout:
+            message = f"Time ran out after {self._lost:.0f} s were lost to {who}."
+            raise AttemptError("provider", "provider_timeout", message)
+        succeeded = self._finished and not (transcript and transcript.error)
+        if ledger.left_waiting and not timed_out and not succeeded:
+            cause = f": {ledger.held_for.rstrip('.')}" if ledger.held_for else ""
+            message = f"The agent gave up waiting for {who}{cause}."
             raise AttemptError("provider", "provider_timeout", message)
         if provider and not ledger.replies:
             raise self._no_start("no_model_reply", "ended without one reply from its model")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from lightsage.backends.git import Git
 from lightsage.backends.sandbox import Sandbox
-from lightsage.backends.workspace import archive, path_in_work_tree
+from lightsage.backends.workspace import archive, tracked_path
 from lightsage.core.errors import AttemptError, LightsageError
 from lightsage.core.text import one_line
 from lightsage.inputs.library import is_url
@@ -48,7 +48,6 @@ class Sources:
             source = f"{source.partition('#')[0]}#{context.commit}"
         with self._fetched(source) as (folder, commit):
             context.store.lifecycle.record_commit(context.run_id, commit)
-            _remove_copies(self._hidden, folder)
             self._git.commit_all(folder)
             self._upload(folder, WORKSPACE, None)
 
@@ -84,6 +83,9 @@ class Sources:
                 remedy = "For a private one, log in with git, or write https://USER:${TOKEN}@HOST/."
                 message = f"Could not fetch {shown}: {error.message}."
                 raise AttemptError("install", error.code, message, remedy) from None
+            for path in _copies(self._hidden, folder):
+                self._context.notes.step(f"Leaving out the eval's own {path.relative_to(folder)}")
+                path.unlink()
             yield folder, commit
 
     def _upload(self, folder: Path, target: str, hidden: set[Path] | None) -> None:
@@ -92,11 +94,11 @@ class Sources:
         self._context.backend.upload(self._sandbox.stream, base, files)
 
 
-def _remove_copies(hidden: set[Path], folder: Path) -> None:
+def _copies(hidden: set[Path], folder: Path) -> Iterator[Path]:
     """The eval may live in the repository that was fetched: at the same path, or the same bytes."""
     files = [file for file in hidden if file.is_file() and file.stat().st_size]
-    paths = {folder / inside for inside in map(path_in_work_tree, files) if inside}
+    paths = {folder / inside for inside in map(tracked_path, files) if inside}
     for path in list(folder.rglob("*")) if files else ():
         is_file = path.is_file() and not path.is_symlink()
         if is_file and (path in paths or any(filecmp.cmp(path, f, shallow=False) for f in files)):
-            path.unlink()
+            yield path

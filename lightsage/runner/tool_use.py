@@ -12,7 +12,9 @@ _FETCH_TOOLS = ("WebFetch", "webfetch", "web_fetch")
 _SKILL_FILE = re.compile(r"\.(?:agents|claude)/skills/(\w[\w.-]{0,63})/")
 _DOWNLOADER = re.compile(r"\b(?:curl|wget)\s")
 _URL = re.compile(r"https?://[^\s\"'\\<>|;)`]{1,2000}")
-_STATUS = re.compile(r"(?i)(?:HTTP/[\d.]+|returned error:|status code:?|ERROR|HTTP) ([1-5]\d\d)\b")
+# A page's own text may speak of statuses too, so only a failed call is searched loosely.
+_STATUS = re.compile(r"(?m)^(?:< | +)?HTTP/[\d.]+ ([1-5]\d\d)\b[^\n]*\n(?:< | +)?[\w-]+: ")
+_FAILURE = re.compile(r"(?i)(?:returned error:|status code:?|ERROR|HTTP) ([45]\d\d)\b")
 
 
 class ToolUse:
@@ -27,6 +29,9 @@ class ToolUse:
             self._call(event)
         elif event.type == "tool_result" and (page := self._fetching.pop(event.tool_call_id, None)):
             shown = _STATUS.findall(event.message[:4000])  # After redirects, the last one counts.
+            shown = shown or (
+                _FAILURE.findall(event.message[:4000]) if event.data["is_error"] else []
+            )
             stated = event.data.get("http_status")
             page.status = stated if isinstance(stated, int) else int(shown[-1]) if shown else None
 

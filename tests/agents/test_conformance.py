@@ -26,6 +26,14 @@ LOAD = {
     "gemini-cli": Tool("activate_skill", {"name": "acme-setup"}),
     "opencode": Tool("skill", {"name": "acme-setup"}),
 }
+PART = "Do the helper's part."
+BRIEF = {"description": "Help", "prompt": PART}
+DELEGATE = {
+    "claude-code": Tool("Agent", BRIEF | {"subagent_type": "general-purpose"}),
+    "codex": Tool("spawn_agent", {"message": PART}, "multi_agent_v1"),
+    "gemini-cli": Tool("invoke_agent", {"agent_name": "generalist", "prompt": PART}),
+    "opencode": Tool("task", BRIEF | {"subagent_type": "general"}),
+}
 NAMES = list(LOAD)
 
 
@@ -60,6 +68,7 @@ def test_shell_edit_skill_and_persona_with_no_network_and_a_busy_provider(lights
     for request in model.requests:
         body = str(request.body)
         assert all(text in body for text in ("A hobbyist.", "set Acme up.", "/clear the cache"))
+        assert "web_search" not in str(request.body["tools"])
         assert ("blue command" in body) == (len(request.tool_results) == 3)
 
 
@@ -102,6 +111,27 @@ def test_mcp_over_stdio_and_http_then_a_timeout(lightsage, engine, model):
         over_stdio, over_http = of(events, result, "tool_result")[:2]
         assert "I am 54321-nekot" in over_stdio
         assert "I am 54321-nekot reraeB" in over_http
+
+
+def test_a_subagents_tokens_are_counted_once(lightsage, model):
+    def act(request):
+        done = len(request.tool_results)
+        if not any(PART in text for text in request.user_texts):
+            wait = Shell("until [ -e helped ]; do sleep 0.1; done; sleep 1")
+            return [DELEGATE[request.harness], wait, "Done."][min(done, 2)]
+        if request.harness == "gemini-cli" and done:
+            return Tool("complete_task", {"result": {"response": "Helped."}})
+        return "Helped." if done else Shell("touch helped")
+
+    model.act = act
+    run = lightsage.run(**QUIET, network="none", check="test -e helped", timeout=60)
+
+    replies = Counter(request.harness for request in model.requests)
+    for name, result in zip(NAMES, run.results, strict=True):
+        assert result["passed"] is True, result
+        tokens = [result["usage"][f"{kind}_tokens"] for kind in ("input", "cached", "output")]
+        assert tokens == [replies[name] * each for each in (1100, 1000, 20)]
+        assert replies[name] >= 5
 
 
 def test_dead_mcp_server_is_named(lightsage):

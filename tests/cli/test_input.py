@@ -9,9 +9,9 @@ from tests.support.model import CLAUDE, CODEX
 SERVER = {"command": "serve", "args": ["--name", "café"], "env": {"A": "${TOKEN}"}}
 
 
-def test_all_faults_are_listed_at_once(lightsage):
-    lightsage.env["OPENAI_API_KEY"] = None
-    error = lightsage.run(
+def test_all_faults_are_listed_at_once(quick):
+    quick.env["OPENAI_API_KEY"] = None
+    error = quick.run(
         prompt=["@missing.md", " "],
         agent=["claud-code:opus", CODEX, "command:"],
         runs="two",
@@ -44,7 +44,7 @@ def test_all_faults_are_listed_at_once(lightsage):
     assert len(error["faults"]) == len(causes)
     assert all(fault["remedy"] for fault in error["faults"])
     assert "Did you mean claude-code?" in error["remedy"]
-    assert not lightsage.home.exists()
+    assert not quick.home.exists()
 
 
 @pytest.mark.parametrize(
@@ -67,45 +67,45 @@ def test_all_faults_are_listed_at_once(lightsage):
         ({"image": "Not An Image"}, "Not An Image"),
     ],
 )
-def test_fault_is_named(lightsage, options, cause):
-    assert cause in lightsage.run(**options).error["message"]
+def test_fault_is_named(quick, options, cause):
+    assert cause in quick.run(**options).error["message"]
 
 
-def test_nothing_is_taken_from_the_shell_unasked(lightsage):
-    lightsage.env["TOKEN"] = "from-the-shell"
+def test_nothing_is_taken_from_the_shell_unasked(quick):
+    quick.env["TOKEN"] = "from-the-shell"
 
-    assert "--env TOKEN" in lightsage.run(mcp=json.dumps({"name": "a", **SERVER})).error["remedy"]
-    assert lightsage.run(agent='command:echo "[$TOKEN]"').result["output"] == "[]\n"
+    assert "--env TOKEN" in quick.run(mcp=json.dumps({"name": "a", **SERVER})).error["remedy"]
+    assert quick.run(agent='command:echo "[$TOKEN]"').result["output"] == "[]\n"
 
 
-def test_misplaced_secret_is_not_echoed(lightsage):
-    run = lightsage.run("--env", "TOKEN", "sk_stray_1", env=["sk_stray_2", "sk-stray-3=="])
+def test_misplaced_secret_is_not_echoed(quick):
+    run = quick.run("--env", "TOKEN", "sk_stray_1", env=["sk_stray_2", "sk-stray-3=="])
 
     assert len(run.error["faults"]) == 4
-    assert b"stray" not in lightsage.written()
+    assert b"stray" not in quick.written()
 
 
-def test_prompt_limit(lightsage):
-    (lightsage.folder / "at").write_text("a" * 2**22)
-    (lightsage.folder / "over").write_text("a" * (2**22 + 1))
+def test_prompt_limit(quick):
+    (quick.folder / "at").write_text("a" * 2**22)
+    (quick.folder / "over").write_text("a" * (2**22 + 1))
 
-    assert lightsage.run("--dry-run", prompt="@at").code == 0
+    assert quick.run("--dry-run", prompt="@at").code == 0
     for source in ("@over", "@/dev/zero"):
-        assert "over the limit of 4 MB" in lightsage.run(prompt=source).error["message"]
+        assert "over the limit of 4 MB" in quick.run(prompt=source).error["message"]
 
 
-def test_dry_run_shows_the_plan_and_saves_nothing(lightsage, model):
+def test_dry_run_shows_the_plan_and_saves_nothing(quick, model):
     options = {"prompt": ["a", "@@scope/b"], "agent": [CLAUDE, CODEX], "runs": 3, "judge": "Good."}
-    plan = lightsage.run("--dry-run", env="TOKEN=hidden-value", **options).json
+    plan = quick.run("--dry-run", env="TOKEN=hidden-value", **options).json
 
     assert (plan["attempt_count"], plan["prompts"]) == (12, ["a", "@scope/b"])
     assert (plan["env_names"], plan["judge_model"]) == (["TOKEN"], "anthropic:claude-opus-5-6")
-    assert b"hidden-value" not in lightsage.written()
-    assert not lightsage.home.exists()
+    assert b"hidden-value" not in quick.written()
+    assert not quick.home.exists()
     assert model.requests == []
 
 
-def test_mcp_files_as_people_save_them_give_one_plan(lightsage):
+def test_mcp_files_as_people_save_them_give_one_plan(quick):
     clean = json.dumps({"name": "a", **SERVER}, indent=2, ensure_ascii=False)
     texts = [
         clean,
@@ -118,10 +118,10 @@ def test_mcp_files_as_people_save_them_give_one_plan(lightsage):
     ]
     plans = []
     for text in texts:
-        (lightsage.folder / "mcp.json").write_bytes(text.encode())
-        plans.append(lightsage.run("--dry-run", mcp="@mcp.json", env="TOKEN=abc").json["mcps"])
+        (quick.folder / "mcp.json").write_bytes(text.encode())
+        plans.append(quick.run("--dry-run", mcp="@mcp.json", env="TOKEN=abc").json["mcps"])
 
     assert plans[0][0]["args"] == ["--name", "café"]
     assert plans == [plans[0]] * len(texts)
-    (lightsage.folder / "mcp.json").write_bytes(clean.encode("utf-16"))
-    assert "is not UTF-8" in lightsage.run(mcp="@mcp.json").error["message"]
+    (quick.folder / "mcp.json").write_bytes(clean.encode("utf-16"))
+    assert "is not UTF-8" in quick.run(mcp="@mcp.json").error["message"]

@@ -100,7 +100,9 @@ def test_agents_list_says_which_keys_are_set(lightsage):
     agents = lightsage("agents", "list", "--json").json["data"]
 
     ready = {agent["id"]: agent["ready"] for agent in agents}
-    assert ready == {"claude-code": True, "codex": False, "command": True}
+    assert ready == dict.fromkeys(["claude-code", "gemini-cli", "opencode", "command"], True) | {
+        "codex": False
+    }
     assert "OPENAI_API_KEY (not set)" in lightsage("agents", "list").stdout
 
 

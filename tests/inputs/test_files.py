@@ -230,7 +230,7 @@ def test_runs_of_one_file_belong_to_one_eval_that_follows_the_file(quick):
 def test_init_writes_a_file_that_runs_and_fits_the_published_schema(quick):
     quick("init", "keyed.yaml")
     assert quick.plan(file="keyed.yaml").json["agent"] == ["claude-code:claude-opus-4-8"]
-    quick.env |= dict.fromkeys(["ANTHROPIC_API_KEY", "OPENAI_API_KEY"])
+    quick.env |= dict.fromkeys(["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY"])
     quick("init")
 
     assert quick.ask("evals", "run", file="eval.yaml").result["passed"] is True

@@ -106,3 +106,15 @@ def test_failure_is_forgotten_only_once_a_later_request_succeeds():
 
     ledger.succeeded(time.monotonic() + 1)
     assert ledger.last_trouble is None
+
+
+def test_usage_under_two_apis_names_counts_once():
+    usage = {"prompt_tokens": 1100, "completion_tokens": 9, "cache_read_input_tokens": 1000}
+    usage["prompt_tokens_details"] = {"cached_tokens": 1000}
+    reply = Reply(streamed=True)
+    reply.feed(
+        f"data: {json.dumps({'choices': [{'finish_reason': 'stop'}], 'usage': usage})}".encode()
+    )
+    reply.close()
+
+    assert (reply.finished, reply.tokens) == (True, (1100, 1000, 0, 9))

@@ -1,5 +1,6 @@
 """Cost, its cap, and a provider that is busy or refuses."""
 
+import json
 import time
 from email.utils import formatdate
 
@@ -88,3 +89,27 @@ def test_rate_limit_that_outlasts_the_timeout_is_the_providers_error(lightsage, 
 def test_retry_after(text, seconds):
     assert retry_after({"retry-after": text}) == seconds
     assert 50 < retry_after({"retry-after": formatdate(time.time() + 60, usegmt=True)}) <= 60
+
+
+def ask(*options):
+    body = json.dumps(
+        {"model": "my-model", "stream": True, "messages": [{"role": "user", "content": "Hi."}]}
+    )
+    key = '-H "authorization: Bearer $OPENAI_API_KEY"'
+    return f"curl -sN {' '.join(options)} {key} -d '{body}' $OPENAI_BASE_URL/chat/completions"
+
+
+@pytest.mark.parametrize("silent", [False, True])
+def test_agent_that_gives_up_on_its_provider_is_not_graded(quick, model, silent):
+    busy = Raw(429, "{}", headers={"retry-after": "20"})
+    model.steps = [lambda _: time.sleep(3 * silent) or busy]
+    result = quick.run(agent=f"command:{ask('-m 1')}; true", check="false").result
+
+    assert (result["passed"], result["error"]["code"]) == (None, "provider_timeout")
+
+
+def test_reply_that_the_agent_hangs_up_on_is_paid_for(quick, model):
+    model.steps = ["A long answer. " * 500_000]
+    run = quick.run(agent=f"command:{ask()} | head -c 1", price=DOLLAR)
+
+    assert run.result["usage"]["cost_usd"] == run.json["summary"]["cost_usd"] == 1

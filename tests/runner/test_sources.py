@@ -84,15 +84,20 @@ def test_resume_fetches_the_commit_that_the_run_began_with(quick):
 
 def test_skills_come_from_a_folder_and_from_github(quick):
     quick.write("mine/SKILL.md", "\ufeff" + SKILL.replace("\n", "\r\n"))
-    commit(quick, "github/acme/skills.git", {"skills/a/SKILL.md": "A.", "skills/b/SKILL.md": "B."})
+    commit(
+        quick,
+        "github/acme/skills.git",
+        {"skills/a/SKILL.md": "A.", "skills/b/SKILL.md": "B.", "skills/b/e.yaml": "runs: 1"},
+    )
     quick.env |= {
         "GIT_CONFIG_COUNT": "1",
         "GIT_CONFIG_KEY_0": f"url.file://{quick.folder}/github/.insteadOf",
         "GIT_CONFIG_VALUE_0": "https://github.com/",
     }
-    run = quick.run(agent="command:ls ~/.agents/skills; ls", skill=["mine", "acme/skills"])
+    agent, file = "command:ls; cd ~/.agents/skills; ls; ls b", quick.write("e.yaml", "runs: 1")
+    run = quick.run(agent=agent, file=file, skill=["mine", "acme/skills"])
 
-    assert run.result["output"].split() == ["a", "acme-setup", "b"]
+    assert run.result["output"].split() == ["a", "acme-setup", "b", "SKILL.md"]
     assert "holds no skill" in quick.plan(skill="home").error["message"]
 
 

@@ -114,6 +114,22 @@ class Lightsage:
     def __call__(self, *arguments):
         return self.spawn(*arguments).wait()
 
+    def inline(self, *arguments):
+        """The same command without a process's start-up, which would take most of the time."""
+        env = {name: value for name, value in self.env.items() if value is not None}
+        stdout, stderr = io.StringIO(), io.StringIO()
+        with (
+            mock.patch.dict(os.environ, env, clear=True),
+            chdir(self.folder),
+            redirect_stdout(stdout),
+            redirect_stderr(stderr),
+        ):
+            code = app.run(list(arguments))
+        (self.folder / "process-own").mkdir(exist_ok=True)
+        with (self.folder / "process-own/output").open("a") as output:
+            output.write(stdout.getvalue() + stderr.getvalue())
+        return Outcome(code, stdout.getvalue(), stderr.getvalue())
+
     def ask(self, *arguments, **options):
         """Any command, for its JSON."""
         return self(*arguments, "--json", *flags(**options))
@@ -146,18 +162,22 @@ class Lightsage:
         return self.start(*arguments, **options).wait()
 
     def retrieve(self, run_id="latest"):
-        return self("eval-runs", "retrieve", "--run-id", run_id, "--json")
+        return self.inline("eval-runs", "retrieve", "--run-id", run_id, "--json")
 
     def trace(self, run_id="latest"):
         events, page = [], {"has_more": True, "next_after_id": 0}
         while page["has_more"]:
             after = str(page["next_after_id"])
-            page = self("evals", "trace", "--run-id", run_id, "--after-id", after, "--json").json
+            page = self.inline(
+                "evals", "trace", "--run-id", run_id, "--after-id", after, "--json"
+            ).json
             events += page["data"]
         return events
 
     def analysis(self, result):
-        return self("evals", "analysis", "--result-id", result["id"], "--json").json["data"][0]
+        return self.inline("evals", "analysis", "--result-id", result["id"], "--json").json["data"][
+            0
+        ]
 
     def written(self):
         """Every byte that the commands stored or printed."""
@@ -171,19 +191,10 @@ class Lightsage:
 
 
 class InProcess(Lightsage):
-    """The same commands without a process's start-up, for tests that make very many calls."""
+    """For tests that make very many calls."""
 
-    def __call__(self, *arguments):
-        env = {name: value for name, value in self.env.items() if value is not None}
-        stdout, stderr = io.StringIO(), io.StringIO()
-        with (
-            mock.patch.dict(os.environ, env, clear=True),
-            chdir(self.folder),
-            redirect_stdout(stdout),
-            redirect_stderr(stderr),
-        ):
-            code = app.run(list(arguments))
-        (self.folder / "process-own").mkdir(exist_ok=True)
-        with (self.folder / "process-own/output").open("a") as output:
-            output.write(stdout.getvalue() + stderr.getvalue())
-        return Outcome(code, stdout.getvalue(), stderr.getvalue())
+    __call__ = Lightsage.inline
+
+    def run(self, *arguments, **options):
+        options = {"prompt": "Do the task.", "agent": "command:true"} | options
+        return self.ask("evals", "run", *arguments, **options)

@@ -81,7 +81,7 @@ def main():
     engine = f"DOCKER_HOST={shlex.quote(env['DOCKER_HOST'])} " if env.get("DOCKER_HOST") else ""
     flags = "".join(f" \\\n    {shlex.join(flag)}" for flag in FLAGS)
     print(
-        "\nThe scripted model made up those results and costs. To see where the agents got stuck:\n\n"
+        "\nThose results and costs are scripted. To see where the agents got stuck:\n\n"
         f"  LIGHTSAGE_HOME=.demo {LIGHTSAGE} evals analysis --run-id latest\n\n"
         "The same run with real models and your own keys, which costs money:\n\n"
         "  export ANTHROPIC_API_KEY=... OPENAI_API_KEY=...\n"

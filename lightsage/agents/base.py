@@ -157,6 +157,11 @@ def tool_result(
     )
 
 
+def not_a_slash_command(prompt: str) -> str:
+    """A harness that has them would run "/clear the cache" as one."""
+    return f"\n{prompt}" if prompt.startswith("/") else prompt
+
+
 def stdio_command(server: McpServer) -> dict[str, Any]:
     """Not every client has a setting for the working folder, so a shell changes to it."""
     if not server.cwd:

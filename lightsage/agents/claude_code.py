@@ -13,6 +13,7 @@ from lightsage.agents.base import (
     Task,
     Transcript,
     mcp_json,
+    not_a_slash_command,
     tool_call,
     tool_result,
 )
@@ -67,9 +68,7 @@ class ClaudeCode(Harness):
             "DISABLE_TELEMETRY": "1",
             "MCP_TIMEOUT": str(int(task.mcp_timeout * 1000)),
         }
-        # A prompt such as "/clear the cache" would run as a slash command.
-        prompt = f"\n{task.prompt}" if task.prompt.startswith("/") else task.prompt
-        return Launch(f"exec {shlex.join(argv)}", prompt, env, files)
+        return Launch(f"exec {shlex.join(argv)}", not_a_slash_command(task.prompt), env, files)
 
     def transcript(self, servers: list[str]) -> Transcript:
         return _Transcript(servers)

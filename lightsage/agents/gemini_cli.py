@@ -12,6 +12,7 @@ from lightsage.agents.base import (
     Platform,
     Task,
     Transcript,
+    not_a_slash_command,
     stdio_command,
     tool_call,
     tool_result,
@@ -53,8 +54,7 @@ class GeminiCli(Harness):
             "GOOGLE_GEMINI_BASE_URL": task.gateway_url,
             "GEMINI_CLI_NO_RELAUNCH": "true",  # It saves a second Node.
         }
-        prompt = f"\n{task.prompt}" if task.prompt.startswith("/") else task.prompt
-        return Launch(script, prompt, env, files)
+        return Launch(script, not_a_slash_command(task.prompt), env, files)
 
     def transcript(self, servers: list[str]) -> Transcript:
         return _Transcript(servers)

@@ -66,10 +66,10 @@ class Gateway:
     """One attempt's way to one provider."""
 
     def __init__(self, upstream: Upstream, key: str, ledger: Ledger, meter: Meter) -> None:
-        self.key = key
-        self.ledger = ledger
-        self.meter = meter
-        self.pace = upstream.pace
+        self._key = key
+        self._ledger = ledger
+        self._meter = meter
+        self._pace = upstream.pace
         self._web_tools = upstream.web_tools
         self._endpoint = upstream.endpoint
         self._client = upstream.client
@@ -92,7 +92,7 @@ class Gateway:
         headers = dict(request.headers)
         key = headers.get(b"x-api-key") or headers.get(b"x-goog-api-key")
         key = key or headers.get(b"authorization", b"")
-        if not hmac.compare_digest(key.removeprefix(b"Bearer "), self.key.encode()):
+        if not hmac.compare_digest(key.removeprefix(b"Bearer "), self._key.encode()):
             return 401, "This is not the attempt's key."
         path = request.target.partition(b"?")[0].decode("latin-1")
         if request.method != b"POST" or not re.fullmatch(self._endpoint.provider.agent_paths, path):
@@ -105,7 +105,7 @@ class Gateway:
         headers.update(self._endpoint.auth)
         # Whether a token count succeeds says nothing about the attempt.
         counting = bool(re.search(b"/count_tokens|:countTokens", request.target.split(b"?")[0]))
-        ledger = Ledger() if counting else self.ledger
+        ledger = Ledger() if counting else self._ledger
         outgoing = self._client.build_request("POST", url, headers=headers, content=body)
         exchange = _Exchange(peer, ledger, ledger.begin(), url, body, billed=not counting)
         reply = None
@@ -115,7 +115,7 @@ class Gateway:
                     streamed = "event-stream" in response.headers.get("content-type", "")
                     self._relay(response, reply := Reply(streamed=streamed), exchange)
         except BudgetError as error:
-            self.ledger.refusal = error
+            self._ledger.refusal = error
             peer.refuse(402, error.message)
         except httpx.HTTPError as error:
             message = self._masker.text(describe(error, url))
@@ -131,18 +131,18 @@ class Gateway:
         """Waits out a busy provider. None if the agent was given an error instead."""
         peer, ledger = exchange.peer, exchange.ledger
         while True:
-            if not self.pace.take_turn():
-                ledger.hold(exchange.number, self.pace.cause)
-                self.pace.wait(lambda: not peer.closed)
+            if not self._pace.take_turn():
+                ledger.hold(exchange.number, self._pace.cause)
+                self._pace.wait(lambda: not peer.closed)
             if peer.closed:
                 raise ConnectionResetError
-            self.meter.budget.check()
+            self._meter.budget.check()
             exchange.asked = time.monotonic()
             ledger.heard(exchange.number)
             response = self._client.send(outgoing, stream=True)
             if response.is_success:
                 ledger.answered(exchange.number)
-                self.pace.accepted()
+                self._pace.accepted()
                 return response
             with closing(response):  # An error may quote the key that was sent.
                 body = self._masked(next(response.iter_bytes(_MAX_ERROR), b""))
@@ -151,7 +151,7 @@ class Gateway:
                 status, f"HTTP {status}: {error_message(text)}", is_out_of_credit(text)
             )
             if status in BUSY and not trouble.out_of_credit:
-                self.pace.refused(exchange.asked, retry_after(response.headers), trouble.message)
+                self._pace.refused(exchange.asked, retry_after(response.headers), trouble.message)
                 continue
             ledger.answered(exchange.number)
             ledger.failed(exchange.asked, trouble)
@@ -163,7 +163,7 @@ class Gateway:
     def _relay(self, response: httpx.Response, reply: Reply, exchange: _Exchange) -> None:
         peer, ledger = exchange.peer, exchange.ledger
         if exchange.billed:
-            self.meter.open_replies[exchange] = lambda: self._charge(reply, exchange, cut=True)
+            self._meter.open_replies[exchange] = lambda: self._charge(reply, exchange, cut=True)
         settled = False
 
         def settle() -> bool:
@@ -199,13 +199,13 @@ class Gateway:
         """Once. A reply that the provider broke off before any usage costs nothing."""
         provider = self._endpoint.provider
         with exchange.charging:
-            if exchange not in self.meter.open_replies:
+            if exchange not in self._meter.open_replies:
                 return
             if reply.tokens or reply.finished:
-                self.meter.charge(provider, _model_of(exchange), reply.tokens)
+                self._meter.charge(provider, _model_of(exchange), reply.tokens)
             elif cut:
-                self.meter.charge_unfinished(provider, _model_of(exchange), len(exchange.body))
-            del self.meter.open_replies[exchange]
+                self._meter.charge_unfinished(provider, _model_of(exchange), len(exchange.body))
+            del self._meter.open_replies[exchange]
 
     def _masked(self, data: bytes) -> bytes:
         return self._masker.text(data.decode(errors="replace")).encode()

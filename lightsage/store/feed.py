@@ -17,7 +17,8 @@ from lightsage.models.event import (
 from lightsage.models.result import ACTIVE
 from lightsage.store.attempts import read_prompts
 from lightsage.store.database import Database
-from lightsage.store.runs import read_overview, read_spend
+from lightsage.store.runs import read_overview
+from lightsage.store.spend import read_spend
 from lightsage.store.tables import attempts, events, runs
 
 _PAGE = 500

@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, insert
 
 from lightsage.models.event import Event
 from lightsage.models.result import Usage
-from lightsage.models.run import Payer, Spend
+from lightsage.models.run import Payer
 from lightsage.store.database import Database
-from lightsage.store.tables import events, runs
+from lightsage.store.spend import add_charges
+from lightsage.store.tables import events
 
 _INSERT = insert(events)
 
@@ -48,13 +49,7 @@ class Journal:
             if rows := [self._pending.popleft() for _ in range(len(self._pending))]:
                 connection.execute(_INSERT, rows)
             if charges := [row["body"]["data"] for row in rows if row["type"] == "usage"]:
-                this_run = runs.c.id == self.run_id
-                spend = Spend(
-                    **connection.execute(select(runs.c.spend).where(this_run)).scalar_one()
-                )
-                for charge in charges:
-                    spend.add(charge["payer"], charge["usage"]["cost_usd"])
-                connection.execute(update(runs).where(this_run).values(spend=spend.model_dump()))
+                add_charges(connection, self.run_id, charges)
             yield connection
 
     def flush(self) -> None:

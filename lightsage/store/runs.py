@@ -24,6 +24,7 @@ from lightsage.models.run import (
 from lightsage.models.saved import Kind
 from lightsage.store.attempts import in_order, read_results, stored_prompt
 from lightsage.store.database import Database, storable
+from lightsage.store.spend import read_spend
 from lightsage.store.tables import attempts, prompts, run_tags, runs, saved
 
 _DETAILS = ["install_output", "before_run_output", "after_run_output"]
@@ -138,10 +139,6 @@ def count_attempts(connection: Connection, run_id: str) -> Tally:
     query = select(*keys, func.count()).filter_by(run_id=run_id).group_by(*keys)
     rows = connection.execute(query.where(attempts.c.position.is_not(None)))
     return [(row[0], row[1], row[2]) for row in rows]
-
-
-def read_spend(connection: Connection, run_id: str) -> Spend:
-    return Spend(**connection.scalar(select(runs.c.spend).filter_by(id=run_id)) or {})
 
 
 def read_overview(connection: Connection, run_id: str) -> RunOverview:

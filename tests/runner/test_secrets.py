@@ -33,7 +33,8 @@ def test_secret_is_in_no_argv_image_or_inspect(lightsage, engine, model):
         check='grep -q "$TOKEN" ~/.tool/login',
     )
     wait_until(lambda: process.run_id and lightsage.retrieve().json["progress"]["running"])
-    ours = {"label": f"lightsage.run={process.run_id}", "status": "running"}
+    # By its image, since the container that made the image may still be listed.
+    ours = {"ancestor": f"lightsage-run:{process.run_id}", "status": "running"}
     (container,) = wait_until(lambda: engine.api.containers(filters=ours))
 
     inspected = engine.api.inspect_container(container)

@@ -1,7 +1,7 @@
 BIN := .venv/bin
 WITH_DOCKER := $(BIN)/python scripts/with_docker.py
 
-.PHONY: install demo test lint bench stop-engine
+.PHONY: install demo demo-findings test lint bench local-judge stop-engine
 
 install: .venv/installed
 
@@ -10,6 +10,9 @@ install: .venv/installed
 
 demo: install
 	@$(WITH_DOCKER) $(BIN)/python examples/demo/run_demo.py
+
+demo-findings: install
+	@$(WITH_DOCKER) $(BIN)/python examples/demo/find_faults.py
 
 # Most tests wait on containers, so more workers than cores pay off.
 test: install
@@ -26,6 +29,9 @@ bench: install
 	$(WITH_DOCKER) $(BIN)/python benchmarks/memory.py
 	$(WITH_DOCKER) $(BIN)/python benchmarks/monitor.py
 	$(WITH_DOCKER) $(BIN)/python benchmarks/gateway.py
+
+local-judge: install
+	@$(BIN)/python scripts/local_judge.py $(ARGS)
 
 stop-engine: install
 	@$(WITH_DOCKER) --stop

@@ -1,4 +1,4 @@
-"""Puts an attempt's changed files back into a workspace."""
+"""Puts files into a workspace: those of checks, or those that an attempt changed."""
 
 from __future__ import annotations
 
@@ -19,7 +19,9 @@ def place(account: Account, relative: str, mode: int | None, content: bytes) -> 
     folder = WORKSPACE
     for part in folders:
         folder = f"{folder}/{part}"
-        if mode is not None and not os.path.isdir(folder):
+        if mode is not None and not _is_own_folder(folder):
+            if os.path.lexists(folder):  # The agent may have left a file or a link in its place.
+                os.unlink(folder)
             account.own_folder(folder)
     path = f"{folder}/{name}"
     if os.path.isdir(path) and not os.path.islink(path):
@@ -35,3 +37,7 @@ def place(account: Account, relative: str, mode: int | None, content: bytes) -> 
             file.write(content)
         os.chmod(path, stat.S_IMODE(mode))
     os.lchown(path, account.uid, account.gid)
+
+
+def _is_own_folder(path: str) -> bool:
+    return os.path.isdir(path) and os.path.realpath(path).startswith(f"{WORKSPACE}/")

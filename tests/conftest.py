@@ -8,6 +8,7 @@ from hypothesis import settings
 from lightsage.backends.engine import Engine
 from lightsage.backends.host_network import HostNetwork
 from lightsage.core.settings import Settings
+from tests.support.browser import find_browser
 from tests.support.cli import InProcess, Lightsage
 from tests.support.engine import FaultyEngine, Outside, build_images, remove_run_images
 from tests.support.model import CODEX, HARNESSES, Model
@@ -58,6 +59,14 @@ def quick(engine, model, tmp_path):
     with closing(InProcess(tmp_path, model.env)) as quick:
         yield quick
     remove_run_images(engine, quick)
+
+
+@pytest.fixture
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=find_browser())
 
 
 @pytest.fixture

@@ -11,6 +11,11 @@ from scripted_model import Mcp, ScriptedModel, Shell
 
 HERE = Path(os.path.relpath(Path(__file__).parent))
 LIGHTSAGE = os.path.relpath(Path(sys.executable).with_name("lightsage"))
+NOTICE = (
+    "The agents, containers, CLI, MCP server and checks below are real.\n"
+    "The model is a scripted server on this machine, for the agents and for the judge:\n"
+    "no key is needed, nothing is spent, and the scores say nothing about any agent.\n"
+)
 FLAGS = [
     ("--name", "Jotter: save a tagged note"),
     ("--prompt", 'Use the jotter CLI to save the note "Buy milk", tagged shopping.'),
@@ -62,23 +67,25 @@ class DemoModel(ScriptedModel):
         return json.dumps({**reply, "bottleneck": bottleneck})
 
 
-def main():
-    print(
-        "The agents, containers, CLI, MCP server and checks below are real.\n"
-        "The model is a scripted server on this machine, for the agents and for the judge:\n"
-        "no key is needed, nothing is spent, and the scores say nothing about either agent.\n",
-        flush=True,
-    )
+def _environment():
     # A judge of the user's own would cost money.
     env = {name: value for name, value in os.environ.items() if "LIGHTSAGE_JUDGE" not in name}
-    env |= {"LIGHTSAGE_HOME": ".demo", "no_proxy": f"127.0.0.1,{env.get('no_proxy', '')}"}
+    return env | {"LIGHTSAGE_HOME": ".demo", "no_proxy": f"127.0.0.1,{env.get('no_proxy', '')}"}
+
+
+def lightsage(model, *arguments):
+    return subprocess.call([LIGHTSAGE, *arguments], env=_environment() | model.env)
+
+
+def main():
+    print(NOTICE, flush=True)
     with DemoModel() as model:
-        command = [LIGHTSAGE, "evals", "run", *(word for flag in FLAGS for word in flag)]
-        code = subprocess.run(command, env=env | model.env, check=False).returncode
+        code = lightsage(model, "evals", "run", *(word for flag in FLAGS for word in flag))
     if code:
         sys.exit(code)
 
-    engine = f"DOCKER_HOST={shlex.quote(env['DOCKER_HOST'])} " if env.get("DOCKER_HOST") else ""
+    host = os.environ.get("DOCKER_HOST")
+    engine = f"DOCKER_HOST={shlex.quote(host)} " if host else ""
     flags = "".join(f" \\\n    {shlex.join(flag)}" for flag in FLAGS)
     print(
         "\nThose results and costs are scripted. To see where the agents got stuck:\n\n"

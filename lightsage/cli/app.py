@@ -14,7 +14,7 @@ from lightsage.core.errors import LightsageError
 
 def _build(wanted: str) -> typer.Typer:
     """Typer takes a while over each command, so only the `wanted` group gets its own."""
-    from lightsage.cli import eval_runs, evals, files, machine, saved
+    from lightsage.cli import eval_runs, evals, files, judge_check, machine, saved
 
     app = typer.Typer(
         help="Find out whether coding agents can finish real tasks with your product.",
@@ -33,6 +33,7 @@ def _build(wanted: str) -> typer.Typer:
     if wanted not in (*groups, *saved.CATALOGUES):
         app.add_typer(files.app)
         app.add_typer(machine.app)
+        app.add_typer(judge_check.app)
     return app
 
 

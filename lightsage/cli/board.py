@@ -6,7 +6,7 @@ from collections import Counter, deque
 from dataclasses import dataclass
 from statistics import fmean
 
-from lightsage.cli.views.words import outcome
+from lightsage.core.words import outcome
 from lightsage.models.event import RunEvent, Snapshot
 from lightsage.models.run import Progress, Summary
 

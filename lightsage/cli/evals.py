@@ -1,5 +1,7 @@
 """`lightsage evals`."""
 
+from typing import Annotated
+
 import typer
 
 from lightsage.cli import flags, saved
@@ -39,16 +41,25 @@ def analysis(
     result_id: ResultId = None,
     offset: Offset = 0,
     limit: Limit = 1000,
+    findings: Annotated[
+        bool, typer.Option("--findings", help="Group the failures into five things to fix.")
+    ] = False,
 ) -> None:
-    """Show each attempt's verdicts, outcome and bottleneck.
+    """Show each attempt's verdicts, and where it got stuck.
 
     With --result-id, JSON also holds the judge's input and replies.
     """
-    from lightsage.cli.views import attempts
+    from lightsage.cli.views import attempts, comparison
+    from lightsage.service.analysis import analysis, run_findings
     from lightsage.service.reading import Reader
 
-    page = Reader(call.settings).analysis(run_id, result_id, offset, limit)
-    show(page, call.output, lambda: attempts.print_analysis(page, offset))
+    reader = Reader(call.settings)
+    if findings:
+        found = run_findings(reader, run_id, result_id)
+        show(found, call.output, lambda: comparison.print_findings(found))
+    else:
+        page = analysis(reader, run_id, result_id, offset, limit)
+        show(page, call.output, lambda: attempts.print_analysis(page, offset))
 
 
 @command(app, "trace")

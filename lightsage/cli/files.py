@@ -8,7 +8,8 @@ import typer
 
 from lightsage.cli import flags
 from lightsage.cli.options import Call, command
-from lightsage.cli.output import Format, dump, plain, show
+from lightsage.cli.output import Format, dump, show
+from lightsage.core.text import plain
 
 app = typer.Typer()
 

@@ -49,8 +49,9 @@ EVAL = {
     "runs": Flag("--runs", "N", "Repeats of each prompt and agent [1]."),
     "judges": _many("--judge", "TEXT|@FILE", "A criterion for the LLM judge."),
     "checks": _many("--check", "SHELL", "Run after the agent; exit 0 passes."),
+    "check_files": Flag("--check-files", "FOLDER", "Copied into the workspace just before checks."),
     "judge_model": _many(
-        "--judge-model", "MODEL", "anthropic:MODEL, openai:MODEL or google:MODEL."
+        "--judge-model", "MODEL", "anthropic:M, openai:M or google:M; several are a panel."
     ),
     "min_pass_rate": Flag("--min-pass-rate", "0..1", "The share of attempts that must pass [1]."),
     **CONFIGURED,
@@ -81,7 +82,12 @@ LAUNCH = {
     **EVAL,
     **WITHOUT,
     **UNSET,
+    "baseline": Flag("--baseline", "RUN|FILE", "Gate on being no worse than a run or its JSONL."),
     "detach": Flag("--detach", "", "Leave the run going, and return."),
     "setup_only": Flag("--setup-only", "", "Try installs, setup, MCP servers and cleanup once."),
     "dry_run": Flag("--dry-run", "", "Check and show the plan; start nothing."),
 }
+
+
+def of_launch(*keys: str) -> dict[str, Flag]:
+    return {key: LAUNCH[key] for key in keys}

@@ -1,4 +1,4 @@
-"""Starts or resumes a run, and in the foreground waits for it: progress, signals, the result."""
+"""Starts, resumes or rejudges a run, and waits for it: progress, signals, the result."""
 
 import signal
 from typing import Any
@@ -7,10 +7,11 @@ from lightsage.cli.options import Call
 from lightsage.cli.output import show
 from lightsage.cli.progress import Progress, open_progress
 from lightsage.cli.views import plans, runs
-from lightsage.core.errors import StoreError
+from lightsage.core.errors import LightsageError, StoreError
 from lightsage.reports.gate import INTERRUPTED, Gate, exit_code
+from lightsage.runner.sandbox_worker import start_worker
 from lightsage.runner.worker import LAST_CHANCE_SECONDS, Worker
-from lightsage.service.launch import Ready, plan_resume, plan_run
+from lightsage.service.launch import Ready, plan_rejudge, plan_resume, plan_run
 from lightsage.service.monitor import Follower
 from lightsage.service.reading import Reader
 
@@ -39,6 +40,13 @@ def resume(call: Call, run_id: str | None, *, retry_errors: bool) -> int:
     return exit_code(runs.show_run(reader, run_id, call.output))
 
 
+def rejudge(call: Call, run_id: str | None) -> int:
+    on_stop_signals(signal.default_int_handler)
+    run_id, detach = Reader(call.settings).resolve(run_id), call.flags.pop("detach", False)
+    (source,), faults = call.sources()
+    return _carry_out(plan_rejudge(run_id, source, call.settings, faults), call, detach=detach)
+
+
 def _carry_out(ready: Ready, call: Call, *, detach: bool) -> int:
     worker = None
     # The handler only counts: it may run while this thread holds a lock that printing needs.
@@ -58,8 +66,14 @@ def _carry_out(ready: Ready, call: Call, *, detach: bool) -> int:
 
             detached.detach(ready, job)
         else:
-            worker = Worker(job, ready.plan, store)
+            worker = start_worker(job, ready.plan, store)
             _wait(worker, follower, progress, signals)
+    if worker and worker.undone:
+        undone = LightsageError(
+            worker.undone.code, worker.undone.message, "The old verdicts stand."
+        )
+        undone.exit_code = INTERRUPTED if signals else Gate.UNDECIDED
+        raise undone
     try:
         if worker and worker.store_error:
             raise worker.store_error

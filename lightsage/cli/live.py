@@ -13,10 +13,9 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from lightsage.cli.board import Board
-from lightsage.cli.output import plain
 from lightsage.cli.progress import Progress
-from lightsage.cli.views.words import STYLES, costs, duration, outcome, time_left
-from lightsage.core.text import one_line, plural
+from lightsage.core.text import one_line, plain, plural
+from lightsage.core.words import STYLES, costs, duration, outcome, time_left
 from lightsage.models.event import RunEvent, Snapshot
 
 _HEAD_LINES = 2

@@ -9,11 +9,9 @@ from lightsage.cli.progress import Progress, open_progress
 from lightsage.cli.views import runs
 from lightsage.cli.views.terminal import line
 from lightsage.core.errors import LightsageError
-from lightsage.reports.gate import INTERRUPTED, Gate, exit_code
+from lightsage.reports.gate import INTERRUPTED, Gate, exit_code, worst
 from lightsage.service.monitor import POLL_SECONDS, Follower
 from lightsage.service.reading import Reader
-
-_WORST_FIRST = (Gate.MISSED, Gate.UNDECIDED, Gate.MET)
 
 
 def monitor(call: Call, run_id: str | None, after_id: int) -> int:
@@ -46,7 +44,7 @@ def monitor(call: Call, run_id: str | None, after_id: int) -> int:
             if error.code != "not_found":
                 raise
             gates.append(exit_code(ending) if ending else Gate.UNDECIDED)  # It was deleted since.
-    return min(gates, key=_WORST_FIRST.index)
+    return worst(gates)
 
 
 def cancel(call: Call, run_id: str | None) -> int:

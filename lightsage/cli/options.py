@@ -58,10 +58,6 @@ class Call:
                 if self.stray[0].endswith((".yaml", ".yml", ".json"))
                 else "Quote values with spaces, repeat the flag for each, and write NAME=VALUE.",
             )
-        if models := flags.get("judge_model"):
-            flags["judge_model"] = models[0]
-            if len(models) > 1:
-                faults.add("--judge-model is given more than once.", "Name one model.")
         readers = (("file", file_source), ("body", body_source))
         sources = [read(flags.pop(key)) for key, read in readers if key in flags]
         return [*sources, Source(flags, shell=Shell(self.settings.environ, values_needed))], faults
@@ -107,7 +103,7 @@ def command(
 
 
 def _flag(key: str, flag: Flag) -> inspect.Parameter:
-    text = flag.help + (" Repeats." if flag.many and key != "judge_model" else "")
+    text = flag.help + (" Repeats." if flag.many else "")
     option = typer.Option(
         *flag.names.split(), metavar=flag.metavar or None, help=text, show_default=False
     )

@@ -1,7 +1,6 @@
 """Results and errors on stdout, in the format that was asked for."""
 
 import json
-import re
 import sys
 from collections.abc import Callable
 from enum import StrEnum
@@ -9,14 +8,12 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from lightsage.core.errors import InputError, LightsageError
+from lightsage.core.text import plain
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
 CLOSED_PIPE = 141
-# Escapes that would drive the terminal, and marks that would reorder its text.
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_COLOUR = re.compile(r"\x1b\[[0-9;]{0,40}m")
 
 
 class Format(StrEnum):
@@ -32,12 +29,6 @@ def format_in(arguments: list[str]) -> Format:
     words = [part for argument in arguments for part in argument.lower().split("=", 1)]
     named = [value for option, value in pairwise(words) if option == "--output-format"]
     return Format(named[-1]) if named and named[-1] in list(Format) else Format.PRETTY
-
-
-def plain(text: str) -> str:
-    """Text from users and agents, safe for a terminal."""
-    text = _COLOUR.sub("", text).replace("\r\n", "\n")
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def show(result: "BaseModel", output_format: Format, pretty: Callable[[], None]) -> None:

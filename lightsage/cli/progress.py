@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from lightsage.cli.board import Board
-from lightsage.cli.output import plain
-from lightsage.cli.views.words import attempt_name, outcome, time_left
 from lightsage.core.settings import Settings
-from lightsage.core.text import one_line
+from lightsage.core.text import one_line, plain
+from lightsage.core.words import attempt_name, outcome, time_left
 from lightsage.models.event import RunEvent, Snapshot
 
 

@@ -16,3 +16,8 @@ def now() -> datetime:
 def is_id(text: str, prefix: str = "[a-z]+") -> bool:
     """Loosely, so that a mistyped id is not taken for a command or a folder."""
     return re.fullmatch(rf"{prefix}_[0-9][0-9a-z]*|{prefix}_[0-9a-f]{{6,}}", text) is not None
+
+
+def names_a_run(text: str) -> bool:
+    """Where a file could stand too."""
+    return re.fullmatch(r"latest|run_[0-9a-z]+", text.strip()) is not None

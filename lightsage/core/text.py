@@ -1,6 +1,18 @@
-"""Shortening text without hiding that it was shortened."""
+"""Making text fit to show, without hiding that it was changed."""
 
 import re
+
+# Escapes that would drive a terminal, marks that would reorder text, and what XML cannot hold.
+_CONTROL = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+_COLOUR = re.compile(r"\x1b\[[0-9;]{0,40}m")
+
+
+def plain(text: str) -> str:
+    """Text from users and agents, with its control characters spelled out."""
+    text = _COLOUR.sub("", text).replace("\r\n", "\n")
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def cut_mark(count: int, unit: str = "characters") -> str:

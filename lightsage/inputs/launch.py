@@ -11,7 +11,7 @@ from lightsage.inputs.layers import ADDED, Layer, merge
 from lightsage.inputs.library import Library, stored_layer
 from lightsage.inputs.placeholders import fill, with_values
 from lightsage.inputs.secrets import Secrets, secrets_of
-from lightsage.models.request import EvalRequest, EvalSpec
+from lightsage.models.request import STORED, EvalRequest, EvalSpec
 from lightsage.models.saved import Kind
 from lightsage.store.runs import RunRecord
 from lightsage.store.saved import Record
@@ -27,6 +27,7 @@ class Launch:
     file: str | None = None
     versions: dict[str, str] = field(default_factory=dict)
     """What `@latest` stands for in this run, by harness."""
+    judge_only: bool = False
 
 
 def default_name(spec: EvalSpec, masker: Masker) -> str:
@@ -95,6 +96,11 @@ def _with_environment(layers: list[Layer], library: Library, faults: Faults) -> 
         at = next(i for i, layer in enumerate(layers) if layer is merged.owners["environment"])
         return [*layers[:at], profile, *layers[at:]]
     return layers
+
+
+def for_judging(record: RunRecord) -> Launch:
+    """A run's own spec as it was stored. Its evidence is masked, so no secret is needed."""
+    return Launch(EvalRequest.model_validate(record.spec, context=STORED), judge_only=True)
 
 
 def recompose(

@@ -92,8 +92,9 @@ class Library:
                     where = layer.origin.name(kind.field)
                     faults.add(f"{where}: {error.message}", error.remedy, kind.field)
             _set(layer.spec, kind, pinned)
-        if layer.spec.cli_source:
-            layer.spec.cli_source = str(layer.origin.path(layer.spec.cli_source).resolve())
+        for name in ("cli_source", "check_files"):
+            if folder := getattr(layer.spec, name):
+                setattr(layer.spec, name, str(layer.origin.path(folder).resolve()))
 
     def _pinned(self, kind: Kind, item: Any, layer: Layer, *, names: bool) -> Any:
         if not isinstance(item, str):

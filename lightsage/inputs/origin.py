@@ -7,7 +7,7 @@ from pathlib import Path
 from lightsage.core.text import one_line
 
 Place = tuple[str | int, ...]
-_PLURAL_FLAGS = ("runs", "cpus")
+_PLURAL_FLAGS = ("runs", "cpus", "check_files")
 
 
 def flag(key: str) -> str:

@@ -31,6 +31,7 @@ _TEXTS += [
     "cleanup_commands",
     "after_run",
     "cli_source",
+    "check_files",
     "hidden_files",
 ]
 # A shorter value may be in a text by chance, as NODE_ENV=test is in `npm test`.

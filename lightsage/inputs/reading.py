@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, get_origin
 
 from lightsage.core.errors import LightsageError, suggest
+from lightsage.core.ids import names_a_run
 from lightsage.core.text import one_line
 from lightsage.inputs.documents import parse_json, read_document
 from lightsage.inputs.faults import Faults
@@ -79,6 +80,8 @@ class _Reading:
         self._read_texts()
         self._read_prompt_files()
         self._read_servers()
+        if isinstance(name := given.get("baseline"), str) and name and not names_a_run(name):
+            given["baseline"] = str(self._file("baseline", name)[0])  # It holds the checks.
         for key in given.keys() & {"clis", "skills"}:
             given[key] = [self._plain(item) for item in given[key]]
         read_variables(given, self._origin, self._source.shell, faults)

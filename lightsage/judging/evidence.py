@@ -63,7 +63,7 @@ class Case:
         calls: dict[str | None, Item] = {}
         files = 0
         surplus: Counter[str] = Counter()
-        for event_id, event in _merged(self._events()):
+        for event_id, event in merged(self._events()):
             if event.type == "file_change" and (files := files + 1) > _FILES:
                 folder, slash, _ = event.data["path"].partition("/")
                 surplus[folder if slash else "."] += event.data.get("count", 1)
@@ -99,7 +99,7 @@ class Case:
     def _fitted(self, room: int) -> dict[int, str]:
         weights = {key: item.weight for item in self.items for key in item.texts.values()}
         share = fair_share([(self._lengths[key], weights[key]) for key in weights], room)
-        trace = ((event_id, event.message) for event_id, event in _merged(self._events()))
+        trace = ((event_id, event.message) for event_id, event in merged(self._events()))
         texts = (pair for source in (trace, self._check_texts.items()) for pair in source)
         return {key: shorten(text, share * weights[key]) for key, text in texts if key in weights}
 
@@ -119,7 +119,7 @@ class Case:
         return "\n".join([*lines, "</criteria>"])
 
 
-def _merged(events: Events) -> Iterator[tuple[int, Event]]:
+def merged(events: Events) -> Iterator[tuple[int, Event]]:
     """Pieces of one stream of text, stored as they came, are read as one."""
     held: tuple[int, Event] | None = None
     for event_id, event in events:

@@ -2,9 +2,9 @@
 
 import re
 import threading
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import ConfigDict, ValidationError
+from pydantic import ConfigDict, Field, ValidationError
 from tenacity import RetryCallState, Retrying, retry_if_exception, wait_exponential_jitter
 
 from lightsage.core.errors import AttemptError, CancelledError
@@ -12,9 +12,18 @@ from lightsage.core.masking import Masker
 from lightsage.core.text import excerpt
 from lightsage.judging import rubric
 from lightsage.judging.evidence import Case
+from lightsage.judging.grade import all_pass
 from lightsage.judging.model import JudgeModel
 from lightsage.models.base import Model
-from lightsage.models.verdict import Citation, CriterionVerdict, Judgement, Verdict
+from lightsage.models.verdict import (
+    Blocker,
+    Citation,
+    CriterionVerdict,
+    GraderResult,
+    Judgement,
+    Layer,
+    Verdict,
+)
 from lightsage.providers.catalog import JUDGE_SERVER
 from lightsage.providers.meter import Meter
 from lightsage.providers.structured import ProviderError, Question, ask
@@ -38,11 +47,19 @@ class _Answer(Model):
     verdict: Verdict
 
 
+class _Blocker(Model):
+    evidence: int
+    layer: Layer
+    fix: str
+
+
 class _Reply(Model):
     model_config = ConfigDict(strict=True)
     criteria: list[_Answer]
     outcome: str
     bottleneck: str
+    blocker: Annotated[_Blocker | Any, Field(union_mode="left_to_right")] = None
+    """It is only advice, so a faulty one costs no verdict."""
 
 
 class Hearing:
@@ -64,16 +81,14 @@ class Hearing:
         self._room = _ROOM
         self.record = Judgement(model=model.label, rubric_version=rubric.VERSION)
 
-    def verdicts(self, case: Case) -> list[CriterionVerdict]:
+    def decide(self, case: Case) -> GraderResult:
         replies = self.record.replies = []
         for _ in range(_UNREADABLE_TRIES):
             text = self._ask(case)
             replies.append(excerpt(self._masker.text(text), _KEPT_REPLY))
             if reply := _read(text, len(case.criteria)):
-                self.record.outcome = self._masker.text(reply.outcome)
-                self.record.bottleneck = self._masker.text(reply.bottleneck)
-                answers = sorted(reply.criteria, key=lambda answer: answer.criterion)
-                return [self._verdict(answer, case) for answer in answers]
+                self.record.answered = True
+                return self._result(reply, case)
         raise AttemptError(
             "judge",
             "judge_unreadable",
@@ -106,6 +121,27 @@ class Hearing:
     def _sleep(self, seconds: float) -> None:
         if self._cancel.wait(seconds):
             raise CancelledError
+
+    def _result(self, reply: _Reply, case: Case) -> GraderResult:
+        answers = sorted(reply.criteria, key=lambda answer: answer.criterion)
+        verdicts = [self._verdict(answer, case) for answer in answers]
+        passed = all_pass(verdicts)
+        return GraderResult(
+            label=self._model.label,
+            rubric_version=rubric.VERSION,
+            passed=passed,
+            not_applicable=passed is None,
+            criteria_verdicts=verdicts,
+            outcome=self._masker.text(reply.outcome),
+            bottleneck=self._masker.text(reply.bottleneck),
+            blocker=self._blocker(reply.blocker, case),
+        )
+
+    def _blocker(self, said: object, case: Case) -> Blocker | None:
+        if not isinstance(said, _Blocker) or not 1 <= said.evidence <= len(case.items):
+            return None
+        event_id = case.items[said.evidence - 1].event_id
+        return Blocker(event_id=event_id, layer=said.layer, fix=self._masker.text(said.fix))
 
     def _verdict(self, answer: _Answer, case: Case) -> CriterionVerdict:
         cited = {n: case.items[n - 1] for n in answer.evidence if 1 <= n <= len(case.items)}

@@ -1,5 +1,6 @@
-"""Which model judges."""
+"""Which models judge."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 from lightsage.core.errors import LightsageError, suggest
@@ -24,7 +25,16 @@ class JudgeModel:
         return f"{self.endpoint.provider.name}:{self.name}"
 
 
-def choose_judge(given: str | None, settings: Settings) -> JudgeModel:
+def choose_panel(given: list[str], settings: Settings) -> list[JudgeModel]:
+    panel = [_choose(label, settings) for label in given] or [_choose(None, settings)]
+    for label, count in Counter(judge.label for judge in panel).items():
+        if count > 1:
+            message = f"--judge-model {label} is given twice."
+            raise LightsageError("invalid_input", message, "A panel needs different models.")
+    return panel
+
+
+def _choose(given: str | None, settings: Settings) -> JudgeModel:
     own_server = settings.get(JUDGE_SERVER.url_variable)
     label = given or settings.get("LIGHTSAGE_JUDGE_MODEL") or _default(settings)
     name, _, model = (part.strip() for part in label.partition(":"))

@@ -35,3 +35,8 @@ class Pruned(Model):
 class Starter(Model):
     file: str
     schema_file: str
+
+
+class Exported(Model):
+    format: str
+    path: str

@@ -129,6 +129,7 @@ class EvalSpec(Model):
     prompts: list[Prompt] = []
     judges: list[Line] = []
     checks: list[Line] = []
+    check_files: Line | None = None
     agent: list[Line] = []
     runs: int = Field(1, ge=1, le=MAX_ATTEMPTS)
     persona: Line | None = None
@@ -157,7 +158,7 @@ class EvalSpec(Model):
     concurrency: int = Field(4, ge=1, le=MAX_CONCURRENCY)
     timeout: Seconds = 1800
     command_timeout: Seconds = 600
-    judge_model: Label | None = None
+    judge_model: list[Label] = []
     min_pass_rate: float | None = Field(None, ge=0, le=1, allow_inf_nan=False)
     max_cost: float | None = Field(None, gt=0, allow_inf_nan=False)
     prices: list[Annotated[Label, AfterValidator(_price)]] = []
@@ -192,9 +193,13 @@ class EvalSpec(Model):
         return bool(self.judges) or any(prompt.judges for prompt in self.prompts)
 
     @property
+    def is_checked(self) -> bool:
+        return bool(self.checks) or any(prompt.checks for prompt in self.prompts)
+
+    @property
     def gate(self) -> float | None:
         """The share of planned attempts that must pass; None when nothing grades them."""
-        if not (self.is_judged or self.checks or any(prompt.checks for prompt in self.prompts)):
+        if not (self.is_judged or self.is_checked):
             return None
         return 1.0 if self.min_pass_rate is None else self.min_pass_rate
 
@@ -215,6 +220,7 @@ class EvalRequest(EvalSpec):
 
     eval_id: Label | None = None
     configuration_id: Label | None = None
+    baseline: Line | None = None
     without: list[Literal["skills", "mcps", "clis", "persona"]] = []
     unset: list[Label] = []
     dry_run: bool = False
@@ -235,6 +241,7 @@ class PlanView(EvalSpec):
 
     eval_id: str | None
     configuration_id: str | None
+    baseline: str | None
     prompt_count: int
     planned: int = Field(serialization_alias="attempt_count")
     secret_names: list[str] = Field(serialization_alias="env_names")

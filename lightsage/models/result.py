@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from lightsage.models.base import Model
-from lightsage.models.verdict import GraderResult
+from lightsage.models.verdict import GraderResult, HumanLabel
 
 Status = Literal["queued", "running", "completed", "failed", "cancelled", "interrupted"]
 ACTIVE: tuple[Status, ...] = ("queued", "running")
@@ -81,6 +81,20 @@ class EarlierTry(Model):
     usage: Usage
 
 
+class EarlierVerdict(Model):
+    """How an attempt stood before it was judged again."""
+
+    status: Status
+    passed: bool | None
+    score: float | None
+    error: Failure | None
+    failure_reasons: list[str]
+    grader_results: list[GraderResult]
+    disagreements: list[str]
+    judge_usage: Usage
+    completed_at: datetime | None
+
+
 class Result(Model):
     id: str
     agent: str
@@ -97,6 +111,7 @@ class Result(Model):
     exit_code: int | None = None
     timed_out: bool = False
     latency_ms: int | None = None
+    tool_calls: int | None = None
     error: Failure | None = None
     failure_reasons: list[str] = []
     setup_output: list[CommandResult] = []
@@ -104,6 +119,10 @@ class Result(Model):
     cleanup_output: list[CommandResult] = []
     changed_files: list[ChangedFile] = []
     grader_results: list[GraderResult] = []
+    disagreements: list[str] = []
+    """The criteria that a panel was split on."""
+    labels: list[HumanLabel] = []
+    earlier_verdicts: list[EarlierVerdict] = []
     skills_used: list[str] = []
     mcp_tools_used: list[str] = []
     fetched_urls: list[Fetched] = []
@@ -114,6 +133,15 @@ class Result(Model):
     earlier_tries: list[EarlierTry] = []
     started_at: datetime | None = None
     completed_at: datetime | None = None
+
+    @property
+    def label(self) -> HumanLabel | None:
+        """The one in force."""
+        return self.labels[-1] if self.labels and self.labels[-1].passed is not None else None
+
+    def await_judge(self) -> None:
+        self.status, self.failure_reasons, self.disagreements = "running", [], []
+        self.passed = self.score = self.error = self.completed_at = None
 
     def end(self, status: Status, error: Failure) -> None:
         """End without a verdict."""

@@ -5,6 +5,7 @@ from typing import Literal
 
 from lightsage.models.base import Model
 from lightsage.models.result import CommandResult, Failure, Result, Status
+from lightsage.models.statistics import Comparison, Statistics
 
 RESULTS_PER_PAGE = 1000
 Payer = Literal["agent", "judge"]
@@ -58,7 +59,7 @@ class RunOverview(Model):
     agent: list[str]
     persona: str | None
     judges: list[str]
-    judge_model: str | None
+    judge_model: list[str]
     checks: list[str]
     tags: list[str]
     vars: dict[str, str]
@@ -68,6 +69,7 @@ class RunOverview(Model):
     runs: int
     attempt_count: int
     min_pass_rate: float | None
+    baseline_id: str | None
     max_cost: float | None
     setup_only: bool
     created_at: datetime
@@ -83,6 +85,9 @@ class Run(RunOverview):
     repository_commit: str | None
     image_rebuilt: bool
     """A resume had to install again, so not every attempt may have had the same bytes."""
+    statistics: Statistics | None = None
+    comparison: Comparison | None = None
+    """With its baseline, once it has ended."""
     results: list[Result]
     results_truncated: bool
 
@@ -96,7 +101,7 @@ class RunFilter(Model):
 
 
 class Group(Model):
-    """The attempts of one prompt and agent that ended alike."""
+    """The attempts of one prompt and agent that went wrong alike."""
 
     prompt_index: int
     agent: str
@@ -107,9 +112,3 @@ class Group(Model):
     count: int
     result_id: str
     """One of them."""
-
-
-class Matrix(Model):
-    prompts: list[str]
-    """The id or the start of each of the first few."""
-    groups: list[Group]

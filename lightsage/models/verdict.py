@@ -1,10 +1,21 @@
 """How an attempt was graded."""
 
+from datetime import datetime
 from typing import Literal
 
 from lightsage.models.base import Model
 
 Verdict = Literal["PASS", "FAIL", "NOT_VERIFIED", "NOT_APPLICABLE"]
+Layer = Literal[
+    "product",
+    "docs",
+    "skill",
+    "cli_or_mcp",
+    "eval_design",
+    "configuration",
+    "infrastructure",
+    "insufficient_evidence",
+]
 
 
 class Citation(Model):
@@ -22,12 +33,36 @@ class CriterionVerdict(Model):
     citations: list[Citation]
 
 
+class Blocker(Model):
+    """Where a judge saw the agent get stuck."""
+
+    event_id: int | None
+    layer: Layer
+    fix: str
+
+
 class GraderResult(Model):
+    """What one judge said."""
+
     name: str = "judge"
     label: str
+    rubric_version: str
     passed: bool | None
     not_applicable: bool
     criteria_verdicts: list[CriterionVerdict]
+    outcome: str
+    bottleneck: str
+    blocker: Blocker | None = None
+
+
+class HumanLabel(Model):
+    """A person's word on an attempt. The newest one counts."""
+
+    passed: bool | None
+    """None withdraws the earlier labels."""
+    reason: str
+    by: str
+    created_at: datetime
 
 
 class JudgeIdentity(Model):
@@ -40,24 +75,4 @@ class JudgeIdentity(Model):
 
 
 class Judgement(JudgeIdentity):
-    outcome: str | None = None
-    bottleneck: str | None = None
-
-
-class Analysis(Model):
-    verdict: Literal["PASS", "FAIL"] | None
-    outcome: str | None
-    bottleneck: str | None
-
-
-class AttemptAnalysis(Model):
-    result_id: str
-    agent: str
-    prompt: str
-    prompt_index: int
-    repeat_index: int
-    status: str
-    failure_reasons: list[str]
-    analysis: Analysis
-    criteria_verdicts: list[CriterionVerdict]
-    judge: JudgeIdentity | None
+    answered: bool = False

@@ -48,7 +48,7 @@ class Meter:
     record: Callable[[str, Usage], None]
 
     def __post_init__(self) -> None:
-        self._parts: list[Usage] = []
+        self.parts: list[Usage] = []
         self.open_replies: dict[object, Callable[[], None]] = {}
         """For each reply under way, how to charge it if its end never comes."""
 
@@ -63,7 +63,7 @@ class Meter:
     def charge_unfinished(self, provider: Provider, model: str, request_bytes: int) -> None:
         """Its cost is unknown, so the cap counts its input at about four bytes a token."""
         self.budget.charge(provider, model, Tokens(request_bytes // 4, 0, 0, 0))
-        self._parts.append(Usage())
+        self.parts.append(Usage())
         self.record(model, Usage())
 
     def charge(self, provider: Provider, model: str, tokens: Tokens | None) -> None:
@@ -71,9 +71,9 @@ class Meter:
         part = Usage(cost_usd=self.budget.charge(provider, model, tokens))
         if tokens:
             part.input_tokens, part.cached_tokens, _, part.output_tokens = tokens
-        self._parts.append(part)
+        self.parts.append(part)
         self.record(model, part)
 
     @property
     def usage(self) -> Usage:
-        return Usage.total(list(self._parts))
+        return Usage.total(list(self.parts))

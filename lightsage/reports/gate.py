@@ -1,8 +1,10 @@
-"""Whether a run met its gate, as an exit code."""
+"""Whether a run met its gates, as an exit code."""
 
+from collections.abc import Iterable
 from enum import IntEnum
 
-from lightsage.models.run import RunOverview
+from lightsage.models.run import Run, RunOverview
+from lightsage.models.statistics import Comparison
 
 INTERRUPTED = 130
 
@@ -13,7 +15,12 @@ class Gate(IntEnum):
     UNDECIDED = 3
 
 
+def worst(gates: Iterable[Gate]) -> Gate:
+    return min(gates, key=(Gate.MISSED, Gate.UNDECIDED, Gate.MET).index)
+
+
 def gate(run: RunOverview) -> Gate:
+    """On its own pass rate."""
     summary = run.summary
     if run.min_pass_rate is None:
         return Gate.MET if run.progress.completed == summary.planned else Gate.UNDECIDED
@@ -25,6 +32,18 @@ def gate(run: RunOverview) -> Gate:
     return Gate.MISSED if at_best / summary.planned < run.min_pass_rate else Gate.UNDECIDED
 
 
+def baseline_gate(comparison: Comparison) -> Gate:
+    if comparison.verdict == "worse":
+        return Gate.MISSED
+    return Gate.UNDECIDED if comparison.undecided else Gate.MET
+
+
 def exit_code(run: RunOverview) -> Gate:
     """A run that someone cancelled decides nothing."""
-    return Gate.UNDECIDED if run.error and run.error.code == "cancelled" else gate(run)
+    if run.error and run.error.code == "cancelled":
+        return Gate.UNDECIDED
+    gates = [gate(run)] if run.min_pass_rate is not None or not run.baseline_id else []
+    if run.baseline_id:
+        comparison = run.comparison if isinstance(run, Run) else None
+        gates.append(baseline_gate(comparison) if comparison else Gate.UNDECIDED)
+    return worst(gates)

@@ -26,6 +26,7 @@ class AgentOutput:
         self._stderr = TextTrace(recorder, "stderr", 16 * 2**10)
         self._speech = TextTrace(recorder, "message", 2)
         self._use = ToolUse(recorder.result)
+        recorder.result.tool_calls = 0 if transcript else None
         self._stderr_start = b""
         self._waited = 0.0
         self.stderr = ""

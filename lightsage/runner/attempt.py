@@ -76,6 +76,8 @@ class Attempt:
         result, checks = self._result, self._result.check_output
         if scripts := self._request.checks_for(result.prompt_index):
             self._recorder.enter("check")
+            for file in self._context.plan.check_files:
+                sandbox.place(*file)
         for script in scripts:
             ending = self._stage.run(sandbox, Command(script, self._stage.env(), "check"), checks)
             check_resources(ending, "check", f"The check `{one_line(checks[-1].command)}`")

@@ -21,7 +21,20 @@ class WithheldFile:
     content: bytearray = field(default_factory=bytearray, repr=False)
 
 
-class RunContext:
+class JudgeContext:
+    """Judging needs no engine."""
+
+    def __init__(self, plan: Plan, store: Store, journal: Journal, cancel: threading.Event) -> None:
+        self.run_id = journal.run_id
+        self.plan = plan
+        self.store = store
+        self.journal = journal
+        self.cancel = cancel
+        self.models = ModelAccess(plan, journal, store.runs.spent(self.run_id))
+        self.masker = plan.masker
+
+
+class RunContext(JudgeContext):
     def __init__(
         self,
         plan: Plan,
@@ -31,21 +44,15 @@ class RunContext:
         notes: Notes,
         cancel: threading.Event,
     ) -> None:
+        super().__init__(plan, store, journal, cancel)
         request = plan.request
-        self.run_id = journal.run_id
-        self.plan = plan
-        self.store = store
-        self.journal = journal
         self.notes = notes
-        self.cancel = cancel
         self.backend = DockerBackend(plan.engine, self.run_id, plan.settings.home_id)
         self.options = SandboxOptions(
             image, "none" if request.is_offline else request.network, request.cpus, request.memory
         )
-        self.models = ModelAccess(plan, journal, store.runs.spent(self.run_id))
         self.commit: str | None = None
         """Of the repository, if the run has fetched it before."""
         self.withheld: list[WithheldFile] = []
-        self.masker = plan.masker
         self.handed_on: dict[str, str] = {}
         """By the before-run commands. `masker` then knows these too."""

@@ -15,6 +15,7 @@ from lightsage.inputs.secrets import Secrets, provider_secrets, secrets_of
 from lightsage.judging.model import JudgeModel
 from lightsage.models.request import EvalRequest, EvalSpec, Prompt
 from lightsage.providers.catalog import Endpoint, Provider
+from lightsage.runner.check_files import CheckFile, read_check_files
 from lightsage.runner.preflight import (
     check_prices,
     check_servers,
@@ -22,7 +23,7 @@ from lightsage.runner.preflight import (
     check_variables,
     find_endpoints,
     find_engine,
-    find_judge,
+    find_panel,
 )
 
 _SETUP_ONLY = "setup-only"
@@ -36,13 +37,20 @@ class Plan:
     """Every secret that this process has."""
     agents: list[Agent] = field(repr=False)
     endpoints: dict[Provider, Endpoint]
-    judge: JudgeModel | None
-    engine: Engine
+    panel: list[JudgeModel]
+    docker: Engine | None
+    """None in a plan that only judges."""
     host: HostNetwork
     settings: Settings
     masker: Masker
     sandbox_masker: Masker
     """Knows only those that a sandbox is given."""
+    check_files: list[CheckFile] = field(default_factory=list, repr=False)
+
+    @property
+    def engine(self) -> Engine:
+        assert self.docker
+        return self.docker
 
     @property
     def spec(self) -> EvalSpec:
@@ -61,6 +69,8 @@ class Plan:
 def make_plan(launch: Launch, settings: Settings, faults: Faults) -> Plan:
     """`faults` holds those that were found while the request was read."""
     request = launch.request.model_copy()
+    if launch.judge_only:
+        return _judging_plan(request, settings, faults)
     if not request.setup_only:
         check_is_given(request, faults, "prompts", "agent")
     check_size(request, faults)
@@ -69,18 +79,19 @@ def make_plan(launch: Launch, settings: Settings, faults: Faults) -> Plan:
     check_servers(request, faults)
     check_sources(request, faults)
     endpoints = {} if request.setup_only else find_endpoints(agents, settings, faults)
-    judge = None if request.setup_only else find_judge(request, settings, faults)
-    check_prices(request, agents, judge, faults)
+    panel = [] if request.setup_only else find_panel(request, settings, faults)
+    check_prices(request, agents, panel, faults)
+    keys = provider_secrets(settings)
+    check_files = read_check_files(request, keys, faults)
     engine = find_engine(request, settings, faults)
 
     host = HostNetwork(settings)
     given = [*secrets_of(request), *launch.known, *host.secrets]
     sandbox_masker = Masker(given)
-    masker = Masker(keys := provider_secrets(settings), sandbox_masker)
+    masker = Masker(keys, sandbox_masker)
     faults.raise_any(masker)
-    assert engine
 
-    request.judge_model = judge.label if judge else None
+    request.judge_model = [judge.label for judge in panel]
     request.name = request.name or default_name(request, masker)
     if request.setup_only:
         request, agents = _as_setup_only(request, agents)
@@ -94,12 +105,26 @@ def make_plan(launch: Launch, settings: Settings, faults: Faults) -> Plan:
         known,
         agents,
         endpoints,
-        judge,
+        panel,
         engine,
         host,
         settings,
         masker,
         sandbox_masker,
+        check_files,
+    )
+
+
+def _judging_plan(request: EvalRequest, settings: Settings, faults: Faults) -> Plan:
+    panel = find_panel(request, settings, faults)
+    check_prices(request, [], panel, faults)
+    masker = Masker(keys := provider_secrets(settings))
+    faults.raise_any(masker)
+    request.judge_model = [judge.label for judge in panel]
+    request.judges = masker.data(request.judges)
+    host = HostNetwork(settings)
+    return Plan(
+        request, Lifted(request, {}), keys, [], {}, panel, None, host, settings, masker, masker
     )
 
 

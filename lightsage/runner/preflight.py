@@ -14,7 +14,7 @@ from lightsage.inputs.faults import Faults
 from lightsage.inputs.library import is_url
 from lightsage.inputs.origin import flag
 from lightsage.inputs.skills import skills_in
-from lightsage.judging.model import JudgeModel, choose_judge
+from lightsage.judging.model import JudgeModel, choose_panel
 from lightsage.models.mcp import names_in
 from lightsage.models.request import EvalRequest
 from lightsage.providers.catalog import PROVIDERS, Endpoint, Provider, endpoint
@@ -76,15 +76,17 @@ def check_servers(request: EvalRequest, faults: Faults) -> None:
             faults.add_at(message, f"Add {flags}", "mcps")
 
 
-def find_judge(request: EvalRequest, settings: Settings, faults: Faults) -> JudgeModel | None:
+def find_panel(request: EvalRequest, settings: Settings, faults: Faults) -> list[JudgeModel]:
     graded = request.gate is not None or faults.fields & {"judges", "checks", "prompts"}
-    if request.min_pass_rate is not None and not graded:
-        message = "--min-pass-rate has nothing to count."
-        faults.add_at(message, "Add a --judge or a --check.", "min_pass_rate")
+    for name in ("min_pass_rate", "baseline"):
+        if getattr(request, name) is not None and not graded:
+            faults.add_at(
+                f"{flag(name)} has nothing to count.", "Add a --judge or a --check.", name
+            )
     if request.is_judged and "judge_model" not in faults.fields:
         with faults.caught_at("judge_model"):
-            return choose_judge(request.judge_model, settings)
-    return None
+            return choose_panel(request.judge_model, settings)
+    return []
 
 
 def check_sources(request: EvalRequest, faults: Faults) -> None:
@@ -110,13 +112,13 @@ def check_sources(request: EvalRequest, faults: Faults) -> None:
 
 
 def check_prices(
-    request: EvalRequest, agents: list[Agent], judge: JudgeModel | None, faults: Faults
+    request: EvalRequest, agents: list[Agent], panel: list[JudgeModel], faults: Faults
 ) -> None:
     if request.max_cost is None or request.setup_only:
         return
     prices = Prices(request.prices)
     models = [(agent.provider, agent.model) for agent in agents if agent.provider]
-    for provider, model in models + ([(judge.endpoint.provider, judge.name)] if judge else []):
+    for provider, model in models + [(judge.endpoint.provider, judge.name) for judge in panel]:
         if prices.cost(provider, model, Tokens(1, 0, 0, 1)) is None:
             message = f"--max-cost cannot hold, since the price of {one_line(model)} is not known."
             remedy = f"Add --price {one_line(model)}=INPUT,OUTPUT in dollars a million tokens."

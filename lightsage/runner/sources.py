@@ -25,6 +25,8 @@ class Sources:
         self._plan = plan = context.plan
         self._git = Git(plan.request.command_timeout, context.cancel)
         self._hidden = {plan.settings.home.resolve(), *map(Path, plan.request.hidden_files)}
+        self._check_folder = [Path(folder) for folder in [plan.request.check_files] if folder]
+        self._hidden.update(self._check_folder)
 
     def bring(self) -> None:
         request, notes = self._plan.request, self._context.notes
@@ -83,7 +85,7 @@ class Sources:
                 remedy = "For a private one, log in with git, or write https://USER:${TOKEN}@HOST/."
                 message = f"Could not fetch {shown}: {error.message}."
                 raise AttemptError("install", error.code, message, remedy) from None
-            for path in _copies(self._hidden, folder):
+            for path in _copies(self._hidden, self._check_folder, folder):
                 self._context.notes.step(f"Leaving out the eval's own {path.relative_to(folder)}")
                 path.unlink()
             yield folder, commit
@@ -94,11 +96,13 @@ class Sources:
         self._context.backend.upload(self._sandbox.stream, base, files)
 
 
-def _copies(hidden: set[Path], folder: Path) -> Iterator[Path]:
+def _copies(hidden: set[Path], check_folder: list[Path], folder: Path) -> Iterator[Path]:
     """The eval may live in the repository that was fetched: at the same path, or the same bytes."""
     files = [file for file in hidden if file.is_file() and file.stat().st_size]
-    paths = {folder / inside for inside in map(tracked_path, files) if inside}
-    for path in list(folder.rglob("*")) if files else ():
+    # By path alone: the same bytes may also be a test that the agent is meant to have.
+    checks = [file for own in check_folder for file in own.rglob("*") if file.is_file()]
+    paths = {folder / inside for inside in map(tracked_path, files + checks) if inside}
+    for path in list(folder.rglob("*")) if files or paths else ():
         is_file = path.is_file() and not path.is_symlink()
         if is_file and (path in paths or any(filecmp.cmp(path, f, shallow=False) for f in files)):
             yield path

@@ -37,6 +37,7 @@ class ToolUse:
 
     def _call(self, call: Event) -> None:
         result, tool, given = self._result, str(call.data["tool"]), call.data["input"]
+        result.tool_calls = (result.tool_calls or 0) + 1
         skills = _SKILL_FILE.findall(call.message)
         if tool in _SKILL_TOOLS and isinstance(given, dict):
             skills.append(str(given.get("skill") or given.get("name"))[:100])

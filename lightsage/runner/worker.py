@@ -1,32 +1,30 @@
-"""Works through one run: prepare, then attempts and judging in two pools of threads."""
+"""Sees a run to its end: stores its events, heeds a cancellation, and judges in a pool."""
 
 import os
-import resource
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import count
 from queue import SimpleQueue
 
 from lightsage.backends.base import Image
-from lightsage.core.errors import BudgetError, CancelledError, SandboxLostError, StoreError
+from lightsage.core.errors import StoreError
 from lightsage.core.text import plural
 from lightsage.models.event import Event, phase_event
 from lightsage.models.result import Failure, Result, Status
-from lightsage.runner.attempt import Attempt
-from lightsage.runner.context import RunContext
+from lightsage.runner.context import JudgeContext
 from lightsage.runner.endings import CANCELLED, STOPS_THE_AGENT, STOPS_THE_RUN, failure_of
-from lightsage.runner.housekeeping import cleanup_seconds, drop_older_run_images
 from lightsage.runner.plan import Plan
-from lightsage.runner.prepare import has_own_image, make_image, run_image_tag, use_kept_image
-from lightsage.runner.shared_state import shared_state
 from lightsage.store import Store
 from lightsage.store.journal import Journal
+from lightsage.store.lifecycle import Grading
 
 LAST_CHANCE_SECONDS = 3
 _MAX_JUDGES = 32
+# A new judge that fails this often before its first verdict is given up.
+_HOPELESS = 5
 _FLUSH_SECONDS = 0.05
 _FLUSHES_PER_LOOK = 5
 
@@ -37,8 +35,13 @@ class Job:
 
     run_id: str
     lock: int
-    image: Image
+    image: Image | None
+    """None when there is only judging to do."""
     resumed: bool
+    ending: tuple[Status, Failure] | None = None
+    """How it had ended, if the attempts that this stopped are not taken up."""
+    undo: Grading | None = None
+    """To go back to, if the judge gives no verdict at all."""
 
 
 class Worker:
@@ -54,7 +57,10 @@ class Worker:
         self._done = threading.Event()
         self._stopped: tuple[Status, Failure] | None = None
         self._to_judge: SimpleQueue[str | None] = SimpleQueue()
-        _raise_descriptor_limit()
+        self._judged = False
+        self._judge_errors: list[Failure] = []
+        self.undone: Failure | None = None
+        """Why the earlier verdicts were brought back."""
         threading.Thread(target=self._work, daemon=True).start()
 
     def wait(self, seconds: float | None = None) -> bool:
@@ -81,16 +87,26 @@ class Worker:
             stack.callback(os.close, self._job.lock)
             (clerk,) = self._threads(1, self._keep_in_touch)
             with self._stopping_on_error():
-                self._context = self._new_context()
-                with closing(self._context.backend):
-                    self._run_pools()
-                self._tidy_images()
+                self._carry_out()
             self._worked.set()
             clerk.join()
             with self._stopping_on_error():
                 self._journal.flush()
             with self._stopping_on_error():
-                self._store.lifecycle.finish(self._job.run_id, *self._stopped or ())
+                self._finish()
+
+    def _carry_out(self) -> None:
+        self._run_pools(JudgeContext(self._plan, self._store, self._journal, self._cancel))
+
+    def _finish(self) -> None:
+        job, lifecycle = self._job, self._store.lifecycle
+        if job.undo and not self._judged:
+            self.undone = (
+                self._stopped[1] if self._stopped else next(iter(self._judge_errors), None)
+            )
+            lifecycle.undo_judging(job.run_id, job.undo)
+            self._stopped = None
+        lifecycle.finish(job.run_id, *self._stopped or job.ending or ())
 
     def _keep_in_touch(self) -> None:
         """Stores events as they come, and sees a cancellation from another process."""
@@ -103,88 +119,25 @@ class Worker:
                 self.note("Cancelling on request: stopping agents and running cleanup.")
                 self.cancel()
 
-    def _new_context(self) -> RunContext:
-        context = RunContext(
-            self._plan, self._store, self._journal, self._job.image, self, self._cancel
-        )
-        if self._plan.judge or any(agent.provider for agent in self._plan.agents):
-            context.models.warm_up()
-        return context
-
-    def _run_pools(self) -> None:
+    def _run_pools(
+        self, context: JudgeContext, attempts: Callable[[int], None] | None = None
+    ) -> None:
         spec = self._plan.spec
+        if self._plan.panel or any(agent.provider for agent in self._plan.agents):
+            context.models.warm_up()
         for result_id in self._store.attempts.having(self._job.run_id, "running"):
             self._queue_for_judge(result_id)  # An earlier runner captured it.
         size = min(spec.concurrency, spec.attempt_count)
-        judges = self._threads(min(size, _MAX_JUDGES) if spec.is_judged else 0, self._judge)
-        self._join(self._threads(1, lambda: self._run_sandboxes(size))[0])
+        wanted = min(size, _MAX_JUDGES) if spec.is_judged else 0
+        judges = self._threads(wanted, lambda: self._judge(context))
+        if attempts:
+            attempts(size)
         for _ in judges:
             self._to_judge.put(None)
         for judge in judges:
             # A cancelled run does not wait for a model; the evidence is stored.
             while judge.is_alive() and not self._cancel.is_set():
                 judge.join(0.1)
-
-    def _run_sandboxes(self, size: int) -> None:
-        if self._job.resumed:
-            self._outwait_last_runner()
-        if not self._store.attempts.having(self._job.run_id, "queued", limit=1):
-            return
-        if has_own_image(self._plan):
-            self._prepare()
-        with shared_state(self._context):
-            for thread in self._threads(size, self._run_attempts):
-                thread.join()
-
-    def _outwait_last_runner(self) -> None:
-        """Its containers may still be clearing the very resources that new attempts would make."""
-        backend = self._context.backend
-        deadline = time.monotonic() + cleanup_seconds(self._plan.spec)
-        for turn in count():
-            running = any(container["State"] == "running" for container in backend.containers())
-            if not running or time.monotonic() > deadline:
-                break
-            if turn == 0:
-                self.step("Waiting for the last runner's containers to clean up")
-            if self._cancel.wait(0.1):
-                raise CancelledError
-        backend.remove_all()
-
-    def _prepare(self) -> None:
-        run_id = self._job.run_id
-        if self._job.resumed:
-            if use_kept_image(self._context, run_id):
-                return
-            self._plan.engine.remove_image(run_image_tag(run_id))
-            self._context.commit = self._store.runs.get(run_id, 0, 0).repository_commit
-            if self._store.attempts.any_captured(run_id):
-                self.note("The run's image was not kept, so it is made again.")
-                self._store.lifecycle.record_rebuild(run_id)
-        make_image(self._context)
-
-    def _tidy_images(self) -> None:
-        if self._context.withheld:  # It is of no use without them, and they die with us.
-            self._plan.engine.remove_image(run_image_tag(self._job.run_id))
-        if has_own_image(self._plan):
-            with suppress(SandboxLostError):
-                drop_older_run_images(self._plan.engine, self._store, self._plan.settings)
-
-    def _run_attempts(self) -> None:
-        while self._may_go_on() and (claimed := self._store.attempts.claim(self._job.run_id)):
-            result = claimed[1]
-            Attempt(self._context, *claimed).run()
-            if result.status == "running":
-                self._queue_for_judge(result.id)
-            else:
-                self._heed(result)
-
-    def _may_go_on(self) -> bool:
-        try:
-            self._context.models.budget.check()
-        except BudgetError as error:
-            failure = failure_of(error, self._cancel, self._plan.masker)
-            self._stopped = self._stopped or ("cancelled", failure)
-        return not self._stopped
 
     def _heed(self, result: Result) -> None:
         """Some errors would only repeat."""
@@ -201,11 +154,17 @@ class Worker:
         self._journal.note(result_id, [phase_event("judge")])
         self._to_judge.put(result_id)
 
-    def _judge(self) -> None:
+    def _judge(self, context: JudgeContext) -> None:
         from lightsage.runner.judge_step import judge_attempt  # It brings httpx with it.
 
         while (result_id := self._to_judge.get()) and not self._cancel.is_set():
-            self._heed(judge_attempt(self._context, result_id))
+            result = judge_attempt(context, result_id)
+            self._judged |= result.status == "completed" and bool(result.grader_results)
+            self._judge_errors += [result.error] if result.error else []
+            if self._job.undo and not self._judged and len(self._judge_errors) >= _HOPELESS:
+                self._stopped = self._stopped or ("cancelled", self._judge_errors[0])
+                self._cancel.set()
+            self._heed(result)
 
     def _threads(self, size: int, work: Callable[[], None]) -> list[threading.Thread]:
         # Daemons, since one that is stuck in a call to Docker or a model must not block exit.
@@ -214,13 +173,6 @@ class Worker:
         for thread in threads:
             thread.start()
         return threads
-
-    def _join(self, thread: threading.Thread) -> None:
-        while thread.is_alive() and time.monotonic() < self._give_up_at:
-            thread.join(0.1)
-        if thread.is_alive():
-            self._context.backend.close()
-            thread.join(LAST_CHANCE_SECONDS)  # Each attempt sees its sandbox end, and saves.
 
     @contextmanager
     def _stopping_on_error(self) -> Iterator[None]:
@@ -235,12 +187,3 @@ class Worker:
         except Exception as error:
             failure = failure_of(error, self._cancel, self._plan.masker)
             self._stopped = self._stopped or ("failed", failure)
-
-
-def _raise_descriptor_limit() -> None:
-    """Each attempt holds a few, and macOS starts a process with 256."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = 10_240 if hard == resource.RLIM_INFINITY else min(hard, 10_240)
-    if 0 <= soft < wanted:
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

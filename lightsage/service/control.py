@@ -70,7 +70,7 @@ def open_shell(
     commands = ("before_run", "setup_commands", "cleanup_commands", "after_run")
     # Only what the sandbox needs, so that no other secret is asked for.
     unused = ("prompts", "judges", "checks", "mcps", *(() if setup else commands))
-    spec |= {name: [] for name in unused} | {"persona": None}
+    spec |= {name: [] for name in unused} | {"persona": None, "check_files": None}
     spec["agent"] = [agent for agent in spec["agent"] if not agent.lower().startswith(_NO_IMAGE)]
     if spec["after_run"] and run_id in store.lifecycle.active():
         message = f"{run_id} is still running, and its after-run commands would clear what it uses."

@@ -12,7 +12,8 @@ from lightsage.core.settings import Settings
 from lightsage.inputs.faults import Faults
 from lightsage.models.result import Failure
 from lightsage.runner.plan import make_plan
-from lightsage.runner.worker import Job, Worker
+from lightsage.runner.sandbox_worker import start_worker
+from lightsage.runner.worker import Job
 from lightsage.service.launch import Ready
 from lightsage.store import Store
 
@@ -45,7 +46,7 @@ def main() -> None:
     settings = Settings()
     store = Store(settings.home)
     try:
-        worker = Worker(job, make_plan(launch, settings, Faults()), store)
+        worker = start_worker(job, make_plan(launch, settings, Faults()), store)
     except LightsageError as error:  # The machine has changed since the plan was checked.
         failure = Failure(phase="runner", code=error.code, message=str(error))
         store.lifecycle.finish(job.run_id, "cancelled", failure)

@@ -12,7 +12,7 @@ from lightsage.core.errors import LightsageError
 from lightsage.core.masking import Masker
 from lightsage.core.settings import Settings
 from lightsage.inputs.secrets import provider_secrets
-from lightsage.judging.model import choose_judge
+from lightsage.judging.model import choose_panel
 from lightsage.models.machine import Diagnostic, Health
 from lightsage.models.request import size_in_words
 from lightsage.providers.catalog import Provider, endpoint
@@ -50,7 +50,7 @@ def diagnose(settings: Settings) -> Health:
         if harness.provider:
             probe = partial(_provider, harness.provider, settings, harness.title)
             check(harness.name, probe, needed=False)
-    check("judge", lambda: choose_judge(None, settings).label, needed=False)
+    check("judge", lambda: choose_panel([], settings)[0].label, needed=False)
     return Health(ok=all(check.status != "failed" for check in checks), checks=checks)
 
 

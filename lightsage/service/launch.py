@@ -1,27 +1,33 @@
-"""Starting a run, and taking one up again."""
+"""Starting a run, taking one up again, and judging one anew."""
 
 from dataclasses import dataclass
 
 from lightsage.agents import LATEST
+from lightsage.backends.base import Image
 from lightsage.backends.images import Images, Notes
 from lightsage.core.errors import LightsageError
 from lightsage.core.ids import new_id
 from lightsage.core.settings import Settings
 from lightsage.core.text import plural
 from lightsage.inputs.faults import Faults
-from lightsage.inputs.launch import Launch, compose, default_name, recompose
+from lightsage.inputs.launch import Launch, compose, default_name, for_judging, recompose
+from lightsage.inputs.layers import Layer
 from lightsage.inputs.library import Library
 from lightsage.inputs.reading import Source, read_layer
 from lightsage.models.request import Estimate, EvalSpec, PlanView
 from lightsage.models.result import ACTIVE, Status
+from lightsage.models.run import Run
 from lightsage.models.saved import Kind
+from lightsage.models.statistics import Scorecard
 from lightsage.reports.estimate import estimate
 from lightsage.runner.plan import Plan, make_plan, pinned
 from lightsage.runner.prepare import cached_image
 from lightsage.runner.worker import Job
-from lightsage.store.lifecycle import still_running
+from lightsage.store.lifecycle import Grading, still_running
 from lightsage.store.runs import RunRecord
 from lightsage.store.saved import Draft, Record
+
+_GRADING = {"judges", "judge_model", "min_pass_rate", "max_cost", "prices"}
 
 
 @dataclass
@@ -34,20 +40,28 @@ class Ready:
     run_id: str
     retaken: list[Status] | None = None
     """For a resume: the statuses of the attempts to take up."""
+    baseline: Scorecard | None = None
+    rejudged: Run | None = None
+    _image: Image | None = None
 
     def describe(self) -> PlanView:
         spec, request = self.plan.spec, self.plan.request
         fields = {name: getattr(spec, name) for name in EvalSpec.model_fields}
-        fields["min_pass_rate"] = spec.gate
+        fields["min_pass_rate"] = self._gate(bool(self.baseline))
         return PlanView.model_construct(
             **fields,
             eval_id=request.eval_id,
             configuration_id=request.configuration_id,
+            baseline=self.baseline.run_id if self.baseline else None,
             prompt_count=len(spec.prompts),
             planned=spec.attempt_count,
             secret_names=spec.env_names,
             estimate=self._estimate(),
         )
+
+    def _gate(self, has_baseline: bool) -> float | None:
+        """A baseline takes the place of the default."""
+        return self.plan.spec.min_pass_rate if has_baseline else self.plan.spec.gate
 
     def _estimate(self) -> Estimate | None:
         spec, eval_id = self.plan.spec, self.plan.request.eval_id
@@ -61,6 +75,8 @@ class Ready:
         if bare := sum(not spec.judges_for(i) and not spec.checks_for(i) for i in indexes):
             notes.note(f"No check or criterion grades {plural(bare, 'prompt')}: those cannot pass.")
         plan, versions = self.plan, self.launch.versions
+        if not plan.docker:
+            return
         for harness in {agent.harness for agent in plan.agents if agent.harness.version == LATEST}:
             versions[harness.name] = Images(
                 plan.engine, plan.host, notes, plan.request.image
@@ -70,17 +86,29 @@ class Ready:
 
     def save(self) -> Job:
         lifecycle = self.library.store.lifecycle
+        if self.rejudged:
+            return self._save_for_judge(self.rejudged)
         if self.retaken:
             lock = lifecycle.reopen(self.run_id, self.retaken, self.plan.request.max_cost)
         else:
-            lock = lifecycle.create(self.run_id, self._record(), self._eval())
+            lock = lifecycle.create(self.run_id, self._record(), self._eval(), self.baseline)
         return Job(self.run_id, lock, self._image, resumed=bool(self.retaken))
+
+    def _save_for_judge(self, run: Run) -> Job:
+        store = self.library.store
+        before = store.runs.record(run.id).spec
+        undo = Grading({name: before[name] for name in _GRADING}, run.min_pass_rate)
+        fields = self.plan.spec.model_dump(mode="json", include=_GRADING)
+        grading = Grading(fields, self._gate(bool(run.baseline_id)))
+        lock = store.lifecycle.reopen_for_judge(run.id, grading)
+        rest: Status = "failed" if run.status == "completed" else run.status
+        return Job(run.id, lock, None, True, (rest, run.error) if run.error else None, undo)
 
     def _record(self) -> RunRecord:
         spec, request, lent = self.plan.spec, self.plan.request, self.library.lent
         return RunRecord(
             spec.model_dump(mode="json", include=set(EvalSpec.model_fields)),
-            spec.gate,
+            self._gate(bool(self.baseline)),
             request.configuration_id,
             request.setup_only,
             {name: lent[v] for name, v in spec.secrets("placeholders").items() if v in lent},
@@ -100,7 +128,14 @@ def plan_run(sources: list[Source], settings: Settings, faults: Faults) -> Ready
     library = Library(settings)
     launch = compose([read_layer(source, faults) for source in sources], library, faults)
     launch.request.image = launch.request.image or settings.get("LIGHTSAGE_IMAGE")
-    return Ready(make_plan(launch, settings, faults), launch, library, new_id("run"))
+    baseline = None
+    if (given := launch.request.baseline) and not launch.request.setup_only:
+        from lightsage.service.scores import find_baseline
+
+        with faults.caught_at("baseline"):
+            baseline = find_baseline(library.store, given)
+    plan = make_plan(launch, settings, faults)
+    return Ready(plan, launch, library, new_id("run"), baseline=baseline)
 
 
 def plan_resume(
@@ -108,20 +143,46 @@ def plan_resume(
 ) -> Ready | None:
     """None when no attempt is left to take up. `source` gives secrets, and two limits."""
     library = Library(settings)
+    run = _ended_run(run_id, library)
+    retaken: list[Status] = ["queued", "cancelled", "interrupted"]
+    retaken += ["failed"] if retry_errors else []
+    if not any(getattr(run.progress, status) for status in retaken):
+        return None
+    given, record = read_layer(source, faults), library.store.runs.record(run_id)
+    if library.store.attempts.needs_a_sandbox(run_id, retaken):
+        launch = recompose(run_id, record, given.spec, library, faults)
+    else:
+        launch = for_judging(record)
+    _override(launch, given, run_id, library, faults)
+    return Ready(make_plan(launch, settings, faults), launch, library, run_id, retaken)
+
+
+def plan_rejudge(run_id: str, source: Source, settings: Settings, faults: Faults) -> Ready:
+    """`source` may give new criteria, judges, a gate and limits."""
+    library = Library(settings)
+    run = _ended_run(run_id, library)
+    if not library.store.attempts.any_captured(run_id):
+        message = f"No attempt of {run_id} got far enough to be judged."
+        raise LightsageError("invalid_input", message, "Resume it, or launch it again.")
+    launch = for_judging(library.store.runs.record(run_id))
+    _override(launch, read_layer(source, faults), run_id, library, faults)
+    if not launch.request.is_judged and "judges" not in faults.fields:
+        faults.add(f"{run_id} has no criteria to judge by.", 'Pass --judge "CRITERION".')
+    return Ready(make_plan(launch, settings, faults), launch, library, run_id, rejudged=run)
+
+
+def _ended_run(run_id: str, library: Library) -> Run:
     run = library.store.runs.get(run_id, 0, 0)
     if run.status in ACTIVE:
         raise still_running(run_id)
     if run.setup_only:
         raise LightsageError("invalid_input", f"{run_id} only tried the setup.", "Launch it again.")
-    retaken: list[Status] = ["queued", "cancelled", "interrupted"]
-    retaken += ["failed"] if retry_errors else []
-    if not any(getattr(run.progress, status) for status in retaken):
-        return None
-    given = read_layer(source, faults)
-    launch = recompose(run_id, library.store.runs.record(run_id), given.spec, library, faults)
-    for name in given.fields & {"concurrency", "max_cost"}:
+    return run
+
+
+def _override(launch: Launch, given: Layer, run_id: str, library: Library, faults: Faults) -> None:
+    for name in given.fields & {"concurrency", *_GRADING}:
         setattr(launch.request, name, getattr(given.spec, name))
     cap, spent = launch.request.max_cost, library.store.runs.spent(run_id)
     if cap is not None and spent >= cap:
         faults.add(f"The run has spent ${spent:.4g}, and its cap is ${cap:g}.", "Raise --max-cost.")
-    return Ready(make_plan(launch, settings, faults), launch, library, run_id, retaken)

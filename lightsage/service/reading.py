@@ -5,11 +5,10 @@ from lightsage.core.settings import Settings
 from lightsage.models.base import Page
 from lightsage.models.event import TracePage
 from lightsage.models.result import Result
-from lightsage.models.run import Matrix, Run, RunFilter, RunOverview
-from lightsage.models.verdict import Analysis, AttemptAnalysis, JudgeIdentity, Judgement
+from lightsage.models.run import Group, Run, RunFilter, RunOverview
+from lightsage.models.statistics import Comparison
+from lightsage.service import scores
 from lightsage.store import Store
-
-_MATRIX_ROWS = 100
 
 
 class Reader:
@@ -27,27 +26,21 @@ class Reader:
         return run_id
 
     def run(self, run_id: str | None, offset: int, limit: int) -> Run:
-        return self.store.runs.get(self.resolve(run_id), offset, limit)
+        run = self.store.runs.get(self.resolve(run_id), offset, limit)
+        run.statistics = scores.statistics(self.store, run)
+        if run.baseline_id and run.completed_at:
+            run.comparison = scores.against(self.store, run.id, self.store.sums.baseline(run.id))
+        return run
 
-    def matrix(self, run_id: str) -> Matrix:
-        return self.store.runs.matrix(run_id, _MATRIX_ROWS)
+    def compare(self, run_id: str | None, baseline: str) -> Comparison:
+        run_id = self.resolve(run_id)
+        return scores.against(self.store, run_id, scores.find_baseline(self.store, baseline))
+
+    def troubles(self, run_id: str) -> list[Group]:
+        return self.store.sums.troubles(run_id)
 
     def result(self, run_id: str | None, result_id: str) -> Result:
         return self.store.attempts.get(result_id, run_id and self.resolve(run_id))
-
-    def analysis(
-        self, run_id: str | None, result_id: str | None, offset: int, limit: int
-    ) -> Page[AttemptAnalysis]:
-        """For one attempt, this includes the judge's input and replies."""
-        if result_id:
-            results, has_more = [self.result(run_id, result_id)], False
-        else:
-            run = self.run(run_id, offset, limit)
-            results, has_more = run.results, run.results_truncated
-        ids = [result.id for result in results]
-        judgements = self.store.evidence.judgements(ids, whole=bool(result_id))
-        data = [_analysis(result, judgements.get(result.id)) for result in results]
-        return Page[AttemptAnalysis](data=data, has_more=has_more)
 
     def trace(self, run_id: str | None, result_id: str | None, after: int, limit: int) -> TracePage:
         if result_id:
@@ -61,24 +54,3 @@ class Reader:
             remedy = "Pass --run-id ID, or --run-id latest."
             raise LightsageError("invalid_input", "No run is named.", remedy)
         return self.store.runs.resolve(run_id)
-
-
-def _analysis(result: Result, judgement: Judgement | None) -> AttemptAnalysis:
-    return AttemptAnalysis(
-        result_id=result.id,
-        agent=result.agent,
-        prompt=result.prompt,
-        prompt_index=result.prompt_index,
-        repeat_index=result.repeat_index,
-        status=result.status,
-        failure_reasons=result.failure_reasons,
-        analysis=Analysis(
-            verdict=None if result.passed is None else "PASS" if result.passed else "FAIL",
-            outcome=judgement.outcome if judgement else None,
-            bottleneck=judgement.bottleneck if judgement else None,
-        ),
-        criteria_verdicts=[v for grader in result.grader_results for v in grader.criteria_verdicts],
-        judge=JudgeIdentity(**judgement.model_dump(include=set(JudgeIdentity.model_fields)))
-        if judgement
-        else None,
-    )

@@ -9,6 +9,7 @@ from lightsage.store.feed import Feed
 from lightsage.store.lifecycle import Lifecycle
 from lightsage.store.runs import Runs
 from lightsage.store.saved import Records
+from lightsage.store.sums import Sums
 
 
 class Store:
@@ -19,4 +20,5 @@ class Store:
         self.runs = Runs(self.database)
         self.attempts = Attempts(self.database)
         self.evidence = Evidence(self.database)
+        self.sums = Sums(self.database)
         self.feed = Feed(self.database)

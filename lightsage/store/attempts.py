@@ -43,6 +43,10 @@ _CLAIM = (
     .values(status="running")
     .returning(*attempts.c[_FIXED], attempts.c.position)
 )
+CAPTURED = attempts.c.detail["captured"].as_boolean().is_(True)
+UNSUCCESSFUL = attempts.c.passed.is_(False) | (attempts.c.status == "failed")
+LABELLED = attempts.c.labelled.is_(True)
+_BATCH = 50
 _SAVE = update(attempts).filter_by(id=bindparam("attempt"), status=bindparam("was"))
 
 
@@ -82,9 +86,23 @@ class Attempts:
 
     def any_captured(self, run_id: str) -> bool:
         query = select(attempts.c.id).filter_by(run_id=run_id, try_of=None).limit(1)
-        query = query.where(attempts.c.status.in_(["completed", "running"]))
         with self._database.read() as connection:
-            return connection.scalar(query) is not None
+            return connection.scalar(query.where(CAPTURED)) is not None
+
+    def needs_a_sandbox(self, run_id: str, statuses: list[Status]) -> bool:
+        """Whether one with such a status lacks more than its verdict."""
+        query = select(attempts.c.id).filter_by(run_id=run_id, try_of=None).limit(1)
+        with self._database.read() as connection:
+            return bool(connection.scalar(query.where(attempts.c.status.in_(statuses), ~CAPTURED)))
+
+    def all(self, run_id: str, which: ColumnElement[bool] | None = None) -> Iterator[Result]:
+        """In their order, a few at a time."""
+        query = select(attempts.c.id).filter_by(run_id=run_id, try_of=None)
+        query = query.where(true() if which is None else which).order_by(attempts.c.position)
+        with self._database.read() as connection:
+            ids = connection.scalars(query).all()
+            for start in range(0, len(ids), _BATCH):
+                yield from read_results(connection, attempts.c.id.in_(ids[start : start + _BATCH]))
 
     def run_of(self, result_id: str) -> str:
         self.get(result_id, None)
@@ -110,21 +128,31 @@ class Attempts:
 
 def save_result(connection: Connection, run_id: str, result: Result) -> None:
     """Its `result` event is written with its ending, so that there is exactly one."""
+    if not overwrite(connection, result, "running"):
+        # Cleanup adds to an ended result, but a late thread cannot change how it ended.
+        overwrite(connection, result, result.status)
+    elif result.status != "running":
+        connection.execute(insert(events), event_row(run_id, result.id, _result_event(result)))
+
+
+def overwrite(connection: Connection, result: Result, was: Status) -> bool:
+    """Only if its stored status is `was`."""
+    values = {"attempt": result.id, "was": was, "status": result.status, **_columns(result)}
+    return bool(connection.execute(_SAVE, values).rowcount)
+
+
+def _columns(result: Result) -> dict[str, Any]:
     faults = [c for c in result.cleanup_output if c.status != "succeeded"]
-    values = {
-        "attempt": result.id,
-        "status": result.status,
-        "passed": result.passed,
+    return {
+        **{n: getattr(result, n) for n in ("passed", "agent_version", "latency_ms", "tool_calls")},
+        **{n: getattr(result.usage, n) for n in ("input_tokens", "output_tokens", "cost_usd")},
+        "split": bool(result.disagreements),
+        "labelled": result.label is not None,
         "reason": next(iter(result.failure_reasons), None),
         "cleanup_fault": next((f"`{one_line(c.command)}` {c.ending}" for c in faults), None),
         "detail": result.model_dump(mode="json", exclude=_NOT_IN_DETAIL),
         "output": None if result.output is None else result.output.encode(),
     }
-    if not connection.execute(_SAVE, values | {"was": "running"}).rowcount:
-        # Cleanup adds to an ended result, but a late thread cannot change how it ended.
-        connection.execute(_SAVE, values | {"was": result.status})
-    elif result.status != "running":
-        connection.execute(insert(events), event_row(run_id, result.id, _result_event(result)))
 
 
 def _result_event(result: Result) -> Event:
@@ -136,7 +164,7 @@ def _result_event(result: Result) -> Event:
 
 def end_active(connection: Connection, run_id: str, status: Status, error: Failure) -> None:
     """Settle the attempts that have not ended, keeping whatever each has saved."""
-    for result in _each(connection, run_id, attempts.c.status == "running"):
+    for result in each_result(connection, run_id, attempts.c.status == "running"):
         result.end(status, error)
         result.usage = _charged(connection, result.id)
         save_result(connection, run_id, result)
@@ -170,16 +198,14 @@ def requeue(connection: Connection, run_id: str, statuses: list[Status]) -> None
     """Queue these again. One whose evidence is whole is `running`: it needs only the judge."""
     chosen = attempts.c.status.in_(statuses) & attempts.c.position.is_not(None)
     began = attempts.c.detail["started_at"].as_string().is_not(None)
-    for result in _each(connection, run_id, chosen & began):
+    for result in each_result(connection, run_id, chosen & began):
         if not result.captured or result.status == "failed":
             _keep_as_earlier_try(connection, result)
         if result.captured:
-            was, result.status = result.status, "running"
-            result.error, result.failure_reasons, result.completed_at = None, [], None
-            detail = result.model_dump(mode="json", exclude=_NOT_IN_DETAIL)
-            values = {"status": "running", "reason": None, "detail": detail}
-            connection.execute(_SAVE, {"attempt": result.id, "was": was, **values})
-    blank = dict.fromkeys(("passed", "reason", "cleanup_fault", "detail", "output"))
+            was = result.status
+            result.await_judge()
+            overwrite(connection, result, was)
+    blank = dict.fromkeys(_columns(Result.model_validate(_BLANK)))
     connection.execute(
         update(attempts).filter_by(run_id=run_id).where(chosen).values(status="queued", **blank)
     )
@@ -189,15 +215,16 @@ def _keep_as_earlier_try(connection: Connection, result: Result) -> None:
     row = connection.execute(select(attempts).filter_by(id=result.id)).mappings().one()
     copy = {**row, "id": new_id("result"), "position": None, "try_of": result.id}
     connection.execute(insert(attempts), copy)
-    for table in (judgements,) if result.captured else (judgements, events, file_chunks):
-        connection.execute(
-            update(table).filter_by(attempt_id=result.id).values(attempt_id=copy["id"])
-        )
+    moved = update(judgements).where(~judgements.c.answered)  # A panel's other verdicts stay.
+    for move in (moved,) if result.captured else (update(events), update(file_chunks)):
+        connection.execute(move.filter_by(attempt_id=result.id).values(attempt_id=copy["id"]))
 
 
-def _each(connection: Connection, run_id: str, where: ColumnElement[bool]) -> Iterator[Result]:
+def each_result(
+    connection: Connection, run_id: str, where: ColumnElement[bool]
+) -> Iterator[Result]:
     """One at a time, since each may hold megabytes of output."""
-    query = select(attempts.c.id).filter_by(run_id=run_id).where(where)
+    query = select(attempts.c.id).filter_by(run_id=run_id, try_of=None).where(where)
     for result_id in connection.scalars(query).all():
         yield from read_results(connection, attempts.c.id == result_id)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from sqlalchemy import insert, select
+from sqlalchemy import bindparam, insert, select
 
 from lightsage.models.event import TRACE_TYPES, Event
 from lightsage.models.result import Result
@@ -12,7 +12,12 @@ from lightsage.store.database import Database
 from lightsage.store.journal import Journal
 from lightsage.store.tables import events, file_chunks, judgements
 
-_EXCHANGE = {"input", "replies"}
+_COLUMNS = {"model", "answered"}
+_EVENTS = (
+    select(events)
+    .where(events.c.attempt_id == bindparam("attempt"), events.c.type.in_(TRACE_TYPES))
+    .order_by(events.c.id)
+)
 Chunk = tuple[int, int, bytes]
 """Position in the attempt, index into its changed files, content."""
 
@@ -35,19 +40,15 @@ class Evidence:
                 save_result(connection, journal.run_id, result)
 
     def add_judgement(self, journal: Journal, result: Result, judgement: Judgement) -> None:
-        row = {
-            "attempt_id": result.id,
-            "summary": judgement.model_dump(exclude=_EXCHANGE),
-            "exchange": judgement.model_dump(include=_EXCHANGE),
-        }
+        row = judgement.model_dump(include=_COLUMNS) | {"attempt_id": result.id}
+        row["exchange"] = judgement.model_dump(exclude=_COLUMNS)
         with journal.write() as connection:
             connection.execute(insert(judgements), row)
             save_result(connection, journal.run_id, result)
 
     def events(self, attempt_id: str) -> Iterator[tuple[int, Event]]:
-        query = select(events).filter_by(attempt_id=attempt_id).order_by(events.c.id)
         with self._database.read() as connection:
-            for row in connection.execute(query.where(events.c.type.in_(TRACE_TYPES))):
+            for row in connection.execute(_EVENTS, {"attempt": attempt_id}):
                 yield row.id, Event(**row.body, type=row.type, message=row.message.decode())
 
     def file(self, attempt_id: str, file_index: int) -> Iterator[bytes]:
@@ -59,16 +60,9 @@ class Evidence:
         with self._database.read() as connection:
             yield from connection.scalars(query)
 
-    def judgements(self, attempt_ids: list[str], *, whole: bool) -> dict[str, Judgement]:
-        """The newest of each attempt. Only a `whole` one has its input and replies."""
-        columns = judgements.c["summary", "exchange"] if whole else judgements.c["summary",]
-        query = (
-            select(judgements.c.attempt_id, *columns)
-            .where(judgements.c.attempt_id.in_(attempt_ids))
-            .order_by(judgements.c.id)
-        )
+    def judgements(self, attempt_id: str) -> list[Judgement]:
+        """Newest first."""
+        query = select(judgements).filter_by(attempt_id=attempt_id).order_by(judgements.c.id.desc())
         with self._database.read() as connection:
-            return {
-                row.attempt_id: Judgement(**row.summary, **(row.exchange if whole else {}))
-                for row in connection.execute(query)
-            }
+            rows = connection.execute(query)
+            return [Judgement(model=r.model, answered=r.answered, **r.exchange) for r in rows]

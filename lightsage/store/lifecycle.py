@@ -1,7 +1,8 @@
 """Every change of a run's status. Its lock changes in the same transaction, so the two agree."""
 
+from collections.abc import Callable
 from itertools import product
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import Connection, delete, insert, select, update
 
@@ -9,8 +10,10 @@ from lightsage.core.errors import LightsageError
 from lightsage.core.ids import new_id, now
 from lightsage.core.text import plural
 from lightsage.models.event import Event
-from lightsage.models.result import ACTIVE, CommandResult, Failure, Status
-from lightsage.store.attempts import end_active, requeue
+from lightsage.models.result import ACTIVE, CommandResult, Failure, Result, Status
+from lightsage.models.statistics import Scorecard
+from lightsage.store import verdicts
+from lightsage.store.attempts import end_active, overwrite, read_results, requeue
 from lightsage.store.database import Database
 from lightsage.store.journal import event_row
 from lightsage.store.liveness import RunLock
@@ -24,6 +27,13 @@ _RUNNER_DIED = Failure(
 )
 
 
+class Grading(NamedTuple):
+    """The part of a run that judging it again may change."""
+
+    fields: dict[str, Any]
+    gate: float | None
+
+
 class Lifecycle:
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -31,7 +41,13 @@ class Lifecycle:
     def _lock(self, run_id: str) -> RunLock:
         return RunLock(self._database.home, run_id)
 
-    def create(self, run_id: str, record: RunRecord, its_eval: str | Draft) -> int:
+    def create(
+        self,
+        run_id: str,
+        record: RunRecord,
+        its_eval: str | Draft,
+        baseline: Scorecard | None = None,
+    ) -> int:
         """Returns the descriptor that shows its runner to be alive."""
         spec = dict(record.spec)
         tasks = [{"prompt_index": i, "prompt": p} for i, p in enumerate(spec.pop("prompts"))]
@@ -48,6 +64,9 @@ class Lifecycle:
             for position, (repeat, prompt, agent) in enumerate(order)
         ]
         row = vars(record) | {"id": run_id, "spec": spec}
+        row |= (
+            {"baseline_id": baseline.run_id, "baseline": baseline.model_dump()} if baseline else {}
+        )
         row |= {"status": "running", "cancel_requested": False, "image_rebuilt": False}
         row |= {"install_output": [], "before_run_output": [], "after_run_output": [], "spend": {}}
         with self._database.write() as connection:
@@ -64,11 +83,36 @@ class Lifecycle:
         with self._database.write() as connection:
             _must_have_ended(connection, run_id)
             requeue(connection, run_id, statuses)
-            spec = connection.execute(select(runs.c.spec).filter_by(id=run_id)).scalar_one()
-            _set(connection, run_id, spec=spec | {"max_cost": max_cost})
-            blank = dict.fromkeys(("error", "completed_at", "tally"))
-            _set(connection, run_id, status="running", cancel_requested=False, **blank)
-            return self._start(connection, run_id, "Resumed")
+            _change_spec(connection, run_id, {"max_cost": max_cost})
+            return self._restart(connection, run_id, "Resumed")
+
+    def reopen_for_judge(self, run_id: str, grading: Grading) -> int:
+        with self._database.write() as connection:
+            _must_have_ended(connection, run_id)
+            verdicts.set_aside(connection, run_id)
+            _change_spec(connection, run_id, grading.fields, gate=grading.gate)
+            return self._restart(connection, run_id, "Judging")
+
+    def undo_judging(self, run_id: str, grading: Grading) -> None:
+        """For the runner of `reopen_for_judge`, before it finishes."""
+        with self._database.write() as connection:
+            verdicts.bring_back(connection, run_id)
+            _change_spec(connection, run_id, grading.fields, gate=grading.gate)
+
+    def amend(self, run_id: str, result_id: str, change: Callable[[Result], None]) -> Result:
+        """Change the verdict of an attempt whose run has ended."""
+        with self._database.write() as connection:
+            _must_have_ended(connection, run_id)
+            (result,) = read_results(connection, attempts.c.id == result_id)
+            change(result)
+            overwrite(connection, result, result.status)
+            _set(connection, run_id, tally=count_attempts(connection, run_id))
+        return result
+
+    def _restart(self, connection: Connection, run_id: str, verb: str) -> int:
+        blank = dict.fromkeys(("error", "completed_at", "tally"))
+        _set(connection, run_id, status="running", cancel_requested=False, **blank)
+        return self._start(connection, run_id, verb)
 
     def _start(self, connection: Connection, run_id: str, verb: str) -> int:
         run = read_overview(connection, run_id)
@@ -153,6 +197,11 @@ def _status(connection: Connection, run_id: str) -> Status | None:
 
 def _set(connection: Connection, run_id: str, **values: object) -> None:
     connection.execute(update(runs).filter_by(id=run_id), values)
+
+
+def _change_spec(connection: Connection, run_id: str, new: dict[str, Any], **more: object) -> None:
+    spec = connection.execute(select(runs.c.spec).filter_by(id=run_id)).scalar_one()
+    _set(connection, run_id, spec=spec | new, **more)
 
 
 def _must_have_ended(connection: Connection, run_id: str) -> None:

@@ -8,12 +8,9 @@ from typing import Any
 from sqlalchemy import Connection, Row, func, select
 
 from lightsage.core.errors import LightsageError
-from lightsage.core.text import one_line
 from lightsage.models.base import Page
 from lightsage.models.result import ACTIVE, Status
 from lightsage.models.run import (
-    Group,
-    Matrix,
     Progress,
     Run,
     RunFilter,
@@ -22,14 +19,15 @@ from lightsage.models.run import (
     Summary,
 )
 from lightsage.models.saved import Kind
-from lightsage.store.attempts import in_order, read_results, stored_prompt
+from lightsage.store.attempts import in_order, read_results
 from lightsage.store.database import Database, storable
 from lightsage.store.spend import read_spend
 from lightsage.store.tables import attempts, prompts, run_tags, runs, saved
 
 _DETAILS = ["install_output", "before_run_output", "after_run_output"]
 _DETAILS += ["image_rebuilt", "repository_commit"]
-_OVERVIEW = select(*(column for column in runs.c if column.name not in _DETAILS))
+_WHOLE = select(*(column for column in runs.c if column.name != "baseline"))
+_OVERVIEW = select(*(c for c in _WHOLE.selected_columns if c.name not in _DETAILS))
 Tally = list[tuple[Status, bool | None, int]]
 
 
@@ -84,7 +82,7 @@ class Runs:
 
     def get(self, run_id: str, offset: int, limit: int) -> Run:
         with self._database.read() as connection:
-            if not (row := connection.execute(select(runs).filter_by(id=run_id)).first()):
+            if not (row := connection.execute(_WHOLE.filter_by(id=run_id)).first()):
                 raise _no_such_run(run_id)
             overview = _overview(connection, row)
             results = read_results(connection, in_order(run_id, offset, limit))
@@ -107,25 +105,6 @@ class Runs:
             record = RunRecord(**row)
             record.spec["prompts"] = list(connection.scalars(tasks))
         return record
-
-    def matrix(self, run_id: str, most: int) -> Matrix:
-        """With the texts of the first `most` prompts."""
-        keys = attempts.c["prompt_index", "agent", "status", "passed", "reason", "cleanup_fault"]
-        groups = (
-            select(*keys, func.count().label("count"), func.min(attempts.c.id).label("result_id"))
-            .filter_by(run_id=run_id, try_of=None)
-            .group_by(*keys)
-            .order_by(attempts.c.prompt_index, func.min(attempts.c.position))
-        )
-        explained = attempts.c.reason.is_not(None) | attempts.c.cleanup_fault.is_not(None)
-        groups = groups.where((attempts.c.prompt_index < most) | explained)
-        texts = select(prompts.c.prompt).filter_by(run_id=run_id).order_by(prompts.c.prompt_index)
-        with self._database.read() as connection:
-            tasks = map(stored_prompt, connection.scalars(texts.limit(most)))
-            return Matrix(
-                prompts=[one_line(task.id or task.text, 200) for task in tasks],
-                groups=[Group(**row) for row in connection.execute(groups).mappings()],
-            )
 
 
 def _no_such_run(run_id: str, where: str = "") -> LightsageError:
@@ -169,7 +148,7 @@ def _overview(connection: Connection, row: Row[*tuple[Any, ...]]) -> dict[str, A
         "runs",
         "environment",
     )
-    own = ("id", "eval_id", "configuration_id", "status", "error", "setup_only")
+    own = ("id", "eval_id", "configuration_id", "baseline_id", "status", "error", "setup_only")
     return {
         **{name: spec[name] for name in shown},
         **{name: getattr(row, name) for name in own},

@@ -2,6 +2,7 @@
 
 from sqlalchemy import (
     JSON,
+    BigInteger,
     Boolean,
     Column,
     DateTime,
@@ -66,6 +67,7 @@ runs = Table(
     Column("setup_only", Boolean, nullable=False),
     Column("image_rebuilt", Boolean, nullable=False),
     Column("gate", Float),
+    Column("baseline_id", Text),
     Column("repository_commit", Text),
     # Over every try: for the agents and for the judge, the dollars and the unpriced requests.
     Column("spend", JSON, nullable=False),
@@ -81,6 +83,8 @@ runs = Table(
     Column("install_output", JSON, nullable=False),
     Column("before_run_output", JSON, nullable=False),
     Column("after_run_output", JSON, nullable=False),
+    # Its scores as they were at launch, so the gate holds if that run or file is gone.
+    Column("baseline", JSON(none_as_null=True)),
     Index("runs_by_time", "created_at"),
     Index("runs_by_status", "status", "created_at"),
     Index("runs_by_eval", "eval_id", "created_at"),
@@ -118,6 +122,15 @@ attempts = Table(
     Column("passed", Boolean),
     Column("reason", Text),
     Column("cleanup_fault", Text),
+    # Copied out of `detail`, for sums.
+    Column("agent_version", Text),
+    Column("latency_ms", Integer),
+    Column("tool_calls", Integer),
+    Column("input_tokens", BigInteger),
+    Column("output_tokens", BigInteger),
+    Column("cost_usd", Float),
+    Column("split", Boolean),
+    Column("labelled", Boolean),
     Column("detail", JSON(none_as_null=True)),
     Column("output", LargeBinary),  # UTF-8, as an event's message is.
     Index("attempts_in_order", "run_id", "position", unique=True),
@@ -155,7 +168,8 @@ judgements = Table(
     metadata,
     Column("id", Integer, primary_key=True),
     _owner("attempt_id", "attempts.id"),
-    Column("summary", JSON, nullable=False),
+    Column("model", Text, nullable=False),
+    Column("answered", Boolean, nullable=False),
     Column("exchange", JSON, nullable=False),
     Index("judgements_by_attempt", "attempt_id"),
 )

@@ -99,7 +99,7 @@ def test_dry_run_shows_the_plan_and_saves_nothing(quick, model):
     plan = quick.run("--dry-run", env="TOKEN=hidden-value", **options).json
 
     assert (plan["attempt_count"], plan["prompts"]) == (12, ["a", "@scope/b"])
-    assert (plan["env_names"], plan["judge_model"]) == (["TOKEN"], "anthropic:claude-opus-5-6")
+    assert (plan["env_names"], plan["judge_model"]) == (["TOKEN"], ["anthropic:claude-opus-5-6"])
     assert b"hidden-value" not in quick.written()
     assert not quick.home.exists()
     assert model.requests == []

@@ -26,7 +26,6 @@ SCALARS = {
     "concurrency": [2, 3, 5, 6],
     "timeout": [2, 3, 4, 5],
     "command_timeout": [2, 3, 4, 5],
-    "judge_model": [f"openai:m{n}" for n in range(4)],
     "max_cost": [1, 2, 3, 4],
     "cli_source": ["/", "/dev", "/usr", "/usr/bin"],
     "min_pass_rate": [0.1, 0.2, 0.3, 0.4],
@@ -34,12 +33,14 @@ SCALARS = {
 TEXT_LISTS = "prompts judges checks clis before_run setup_commands cleanup_commands after_run tags"
 LISTS = {name: [[f"{name} {n}", "more"] for n in range(4)] for name in TEXT_LISTS.split()}
 LISTS["agent"] = [[f"command:{n}", "command:more"] for n in range(4)]
+LISTS["judge_model"] = [[f"openai:m{n}", "openai:more"] for n in range(4)]
 LISTS["prices"] = [[f"m={n},1"] for n in range(4)]
 LISTS["allow_hosts"] = [[f"h{n}.test"] for n in range(4)]
 LISTS["forward"] = [[8000 + n] for n in range(4)]
 LISTS["mcps"] = [[server(f"s{n}")] for n in range(4)]
 BASE = {"prompts": ["Task."], "agent": ["command:true"], "judges": ["Good."]}
 BY_OTHER_TESTS = "repository environment skills env setup_env vars placeholders hidden_files"
+BY_OTHER_TESTS += " check_files"
 
 
 def as_flags(field, value):

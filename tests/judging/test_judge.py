@@ -5,6 +5,7 @@ import json
 import pytest
 from scripted_model import Raw, Shell
 
+from lightsage.judging import rubric
 from tests.support.model import CODEX, judge_reply
 
 
@@ -40,7 +41,10 @@ def test_each_provider_judges_with_a_schema(lightsage, model, name, path, header
         "outcome": "It ended.",
         "bottleneck": "None.",
     }
-    assert (analysis["judge"]["model"], analysis["judge"]["rubric_version"]) == (name, "1")
+    assert (analysis["judge"]["model"], analysis["judge"]["rubric_version"]) == (
+        name,
+        rubric.VERSION,
+    )
     assert analysis["judge"]["input"] == request.user_texts[0]
     first = analysis["criteria_verdicts"][0]
     assert (first["criterion"], first["evidence"]) == ("A.", "[1] agent claim: Done.")

@@ -117,7 +117,7 @@ class Lightsage:
     def inline(self, *arguments):
         """The same command without a process's start-up, which would take most of the time."""
         env = {name: value for name, value in self.env.items() if value is not None}
-        stdout, stderr = io.StringIO(), io.StringIO()
+        stdout, stderr = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in "12")
         with (
             mock.patch.dict(os.environ, env, clear=True),
             chdir(self.folder),
@@ -125,10 +125,11 @@ class Lightsage:
             redirect_stderr(stderr),
         ):
             code = app.run(list(arguments))
+        printed = [stream.buffer.getvalue() for stream in (stdout, stderr)]
         (self.folder / "process-own").mkdir(exist_ok=True)
-        with (self.folder / "process-own/output").open("a") as output:
-            output.write(stdout.getvalue() + stderr.getvalue())
-        return Outcome(code, stdout.getvalue(), stderr.getvalue())
+        with (self.folder / "process-own/output").open("ab") as output:
+            output.writelines(printed)
+        return Outcome(code, *(data.decode(errors="surrogateescape") for data in printed))
 
     def ask(self, *arguments, **options):
         """Any command, for its JSON."""

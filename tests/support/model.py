@@ -9,12 +9,12 @@ GEMINI, OPENCODE = "gemini-cli:gemini-2-5-pro", "opencode:anthropic/claude-opus-
 HARNESSES = [CLAUDE, CODEX, GEMINI, OPENCODE]
 
 
-def judge_reply(*verdicts, evidence=(1,)):
+def judge_reply(*verdicts, evidence=(1,), **more):
     criteria = [
         {"criterion": number, "reasoning": "Because.", "evidence": evidence, "verdict": verdict}
         for number, verdict in enumerate(verdicts, 1)
     ]
-    return json.dumps({"criteria": criteria, "outcome": "It ended.", "bottleneck": "None."})
+    return json.dumps({"criteria": criteria, "outcome": "It ended.", "bottleneck": "None.", **more})
 
 
 class Model(ScriptedModel):

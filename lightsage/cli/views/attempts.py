@@ -2,13 +2,16 @@
 
 from collections import defaultdict
 
+from lightsage.cli.views.comparison import print_diagnosis
 from lightsage.cli.views.terminal import line
-from lightsage.cli.views.words import STYLES, attempt_name, outcome
 from lightsage.core.text import excerpt, one_line
+from lightsage.core.words import STYLES, attempt_name, outcome
+from lightsage.models.analysis import AttemptAnalysis
 from lightsage.models.base import Page
 from lightsage.models.event import TraceEvent, TracePage
 from lightsage.models.result import CommandResult, Result
-from lightsage.models.verdict import AttemptAnalysis, CriterionVerdict
+from lightsage.models.verdict import CriterionVerdict
+from lightsage.reports.wording import label_words, layer_name
 
 _SHOWN = 4000
 _VERDICTS = {"PASS": "green", "FAIL": "red", "NOT_VERIFIED": "yellow", "NOT_APPLICABLE": "dim"}
@@ -42,9 +45,22 @@ def print_result(result: Result) -> None:
     for grader in result.grader_results:
         line(("Judge ", "bold"), grader.label)
         _print_verdicts(grader.criteria_verdicts)
+    _print_second_thoughts(result)
+    for was in result.earlier_verdicts:
+        judges = ", ".join(judge.label for judge in was.grader_results) or "no judge"
+        line(("Earlier verdict ", "bold"), f"{outcome(was.status, was.passed)}, with {judges}")
+        for reason in was.failure_reasons:
+            line(reason, indent=2)
     for earlier in result.earlier_tries:
         cause = earlier.error.message if earlier.error else earlier.status
         line(("Earlier try ", "bold"), (earlier.id, "dim"), f" {cause}")
+
+
+def _print_second_thoughts(attempt: Result | AttemptAnalysis) -> None:
+    for split in attempt.disagreements:
+        line(("The judges disagree on ", "yellow"), split, indent=2)
+    for label in attempt.labels:
+        line((f"{label_words(label)}: ", "yellow"), label.reason, indent=2)
 
 
 def print_commands(title: str, commands: list[CommandResult]) -> None:
@@ -74,6 +90,10 @@ def print_analysis(page: Page[AttemptAnalysis], offset: int) -> None:
         for title, text in dict(entry.analysis).items():
             if text and title != "verdict":
                 line((f"{title.capitalize()}: ", "dim"), text, indent=2)
+        _print_second_thoughts(entry)
+        if found := entry.diagnosis:
+            line((f"Stuck ({layer_name(found.layer)}): ", "dim"), found.title, indent=2)
+            print_diagnosis(found)
         line()
     if page.has_more:
         line((f"More: --offset {offset + len(page.data)}", "dim"))

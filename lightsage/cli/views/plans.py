@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from lightsage.cli.views.terminal import line
-from lightsage.cli.views.words import dollars, duration, percent
 from lightsage.core.text import one_line, plural
+from lightsage.core.words import dollars, duration, percent
 from lightsage.models.mcp import McpServer
 from lightsage.models.request import EvalSpec, PlanView, Prompt, size_in_words
 
@@ -15,7 +15,11 @@ def print_plan(plan: PlanView) -> None:
     factors = (plan.prompt_count, "prompt"), (len(plan.agent), "agent"), (plan.runs, "repeat")
     matrix = " x ".join(plural(*factor) for factor in factors)
     line((f"{matrix} = {plural(plan.planned, 'attempt')}, {plan.concurrency} at a time", "bold"))
-    print_sections({"Eval": [plan.eval_id, plan.configuration_id]} | spec_sections(plan))
+    sections = {"Eval": [plan.eval_id, plan.configuration_id]} | spec_sections(plan)
+    if plan.baseline:
+        own = sections["Gate"] if plan.min_pass_rate is not None else []
+        sections["Gate"] = [*own, f"no worse than {plan.baseline}"]
+    print_sections(sections)
     if guess := plan.estimate:
         cost = "" if guess.cost_usd is None else f" and {dollars(guess.cost_usd)}"
         basis = plural(guess.based_on, "earlier attempt")
@@ -39,10 +43,11 @@ def spec_sections(spec: EvalSpec) -> dict[str, Sequence[str | None]]:
         "Before run": spec.before_run,
         "Setup": spec.setup_commands,
         "Checks": spec.checks,
+        "Check files": [spec.check_files],
         "Cleanup": spec.cleanup_commands,
         "After run": spec.after_run,
         "Criteria": spec.judges,
-        "Judge": [spec.judge_model],
+        "Judge": spec.judge_model,
         "Environment": [spec.environment],
         "Secrets": [*spec.env_names, *spec.placeholders],
         "Variables": [f"{name}={value}" for name, value in spec.vars.items()],

@@ -1,25 +1,21 @@
 """A run, and a list of runs."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from lightsage.cli.output import Format, show
 from lightsage.cli.views.attempts import print_commands
-from lightsage.cli.views.terminal import Styled, columns, line, table
-from lightsage.cli.views.words import STYLES, costs, duration, outcome, percent, when
-from lightsage.core.text import one_line, plural
+from lightsage.cli.views.comparison import print_comparison
+from lightsage.cli.views.terminal import Styled, columns, line, rest, table
+from lightsage.core.text import one_line
+from lightsage.core.words import STYLES, costs, duration, outcome, when
 from lightsage.models.base import Page
 from lightsage.models.result import Result
-from lightsage.models.run import RESULTS_PER_PAGE, Group, Matrix, Run, RunOverview
-from lightsage.reports.gate import Gate, gate
+from lightsage.models.run import RESULTS_PER_PAGE, Group, Run, RunOverview
+from lightsage.models.statistics import CellFigures, Statistics
+from lightsage.reports import wording
 from lightsage.service.reading import Reader
 
 _MAX_ROWS = 100
-_GATE: dict[Gate, Styled] = {
-    Gate.MET: ("met", "green"),
-    Gate.MISSED: ("missed", "red"),
-    Gate.UNDECIDED: ("undecided", "yellow"),
-}
 
 
 def show_run(
@@ -43,12 +39,21 @@ def _print_run(run: Run, reader: Reader) -> None:
     if run.setup_only:
         _print_setup(run, reader.run(run.id, 0, 1).results[0])
         return
-    matrix = reader.matrix(run.id)
-    _print_matrix(run, matrix)
-    _print_reasons(run, matrix.groups)
+    assert run.statistics
+    _print_matrix(run, run.statistics)
+    _print_reasons(run, reader.troubles(run.id))
     _print_trouble(run)
     line()
-    _print_totals(run)
+    if run.progress.completed > 1 and (rows := wording.agent_rows(run.statistics)):
+        table(["", *_agents(run)], [[title, *values] for title, values in rows.items()])
+        line()
+    line((wording.totals(run), "bold"))
+    for conclusion in wording.conclusions(run):
+        line(conclusion)
+    if run.comparison:
+        line()
+        print_comparison(run.comparison)
+        line()
     if spent := costs(run.summary.agent_cost_usd, run.summary.judge_cost_usd):
         line(f"Cost: {spent}.")
     for advice in _next_steps(run):
@@ -74,29 +79,23 @@ def _print_setup(run: Run, result: Result) -> None:
         line(("The setup works. No model was called.", "green"))
 
 
-def _print_matrix(run: Run, matrix: Matrix) -> None:
-    cells: dict[tuple[int, str], Counter[str]] = defaultdict(Counter)
-    for group in matrix.groups:
-        cells[group.prompt_index, group.agent][outcome(group.status, group.passed)] += group.count
+def _agents(run: Run) -> list[str]:
+    return [one_line(agent, 40) for agent in run.agent]
+
+
+def _print_matrix(run: Run, statistics: Statistics) -> None:
     rows = [
-        [str(index), one_line(prompt, 60), *(_cell(cells[index, agent]) for agent in run.agent)]
-        for index, prompt in enumerate(matrix.prompts)
+        [str(cells[0].prompt_index), one_line(cells[0].prompt, 60), *map(_cell, cells)]
+        for cells in wording.matrix(statistics)[:_MAX_ROWS]
     ]
-    table(["#", "Prompt", *(one_line(agent, 40) for agent in run.agent)], rows)
-    _print_rest(run.prompt_count, "prompt")
+    table(["#", "Prompt", *_agents(run)], rows)
+    rest(run.prompt_count - len(rows), "prompt")
 
 
-def _cell(tally: Counter[str]) -> list[Styled]:
-    passed, failed = tally.pop("passed", 0), tally.pop("failed", 0)
-    parts: list[Styled] = []
-    if passed or failed:
-        parts += [(f"{passed}/{passed + failed} passed", "red" if failed else "green"), ", "]
-    for word, count in tally.items():
-        parts += [
-            (plural(count, word) if word == "error" else f"{count} {word}", STYLES[word]),
-            ", ",
-        ]
-    return parts[:-1]
+def _cell(cell: CellFigures) -> list[Styled]:
+    passes = wording.passes(cell)
+    style = "green" if cell.passed == cell.graded else "red"
+    return [(passes, style), " " * bool(passes), (wording.remarks(cell), "yellow")]
 
 
 def _print_reasons(run: Run, groups: list[Group]) -> None:
@@ -113,7 +112,7 @@ def _print_reasons(run: Run, groups: list[Group]) -> None:
             line(group.reason, indent=2)
         if group.cleanup_fault:
             line((f"Cleanup {group.cleanup_fault}.", "yellow"), indent=2)
-    _print_rest(len(explained), "reason")
+    rest(len(explained) - _MAX_ROWS, "reason")
 
 
 def _print_trouble(run: Run) -> None:
@@ -133,32 +132,6 @@ def _print_trouble(run: Run) -> None:
             line("\n".join(command.output.splitlines()[-20:]), indent=2)
 
 
-def _print_rest(count: int, noun: str) -> None:
-    if count > _MAX_ROWS:
-        line((f"and {plural(count - _MAX_ROWS, f'more {noun}')}; --json has them all", "dim"))
-
-
-def _print_totals(run: Run) -> None:
-    summary = run.summary
-    errors = f" {plural(run.progress.failed, 'error')}." if run.progress.failed else ""
-    if run.min_pass_rate is None:
-        line(
-            f"{run.progress.completed}/{summary.planned} completed.{errors}",
-            " Nothing grades them: add --judge or --check.",
-        )
-    else:
-        graded = "No attempt was graded, so there is no pass rate"
-        if not run.completed_at:
-            graded = "There is no verdict yet"
-        if summary.pass_rate is not None:
-            graded = (
-                f"Passed {summary.passed}/{summary.graded} graded ({percent(summary.pass_rate)})"
-            )
-        line((f"{graded}; {summary.passed}/{summary.planned} planned.{errors}", "bold"))
-        if run.completed_at:
-            line(f"The gate, {percent(run.min_pass_rate)} of planned, is ", _GATE[gate(run)], ".")
-
-
 def _next_steps(run: Run) -> Iterator[str]:
     progress, target = run.progress, f"--run-id {run.id}"
     if not run.completed_at:
@@ -170,6 +143,8 @@ def _next_steps(run: Run) -> Iterator[str]:
         yield f"To go on: lightsage eval-runs resume {target}{secrets}"
     elif progress.failed:
         yield f"To retry errors: lightsage eval-runs resume {target} --retry-errors{secrets}"
+    if progress.failed or run.summary.passed < run.summary.graded:
+        yield f"What to fix first: lightsage evals analysis --findings {target}"
     yield f"More: lightsage evals {'analysis' if run.judge_model else 'trace'} {target}"
 
 

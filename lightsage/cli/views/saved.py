@@ -4,8 +4,8 @@ from typing import Any
 
 from lightsage.cli.views.plans import describe_server, print_sections, spec_sections
 from lightsage.cli.views.terminal import columns, line
-from lightsage.cli.views.words import when
 from lightsage.core.text import plural
+from lightsage.core.words import when
 from lightsage.models.base import Page
 from lightsage.models.mcp import McpServer
 from lightsage.models.saved import Named, Saved, SavedEval

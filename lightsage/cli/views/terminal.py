@@ -6,8 +6,7 @@ import sys
 import textwrap
 from collections.abc import Sequence
 
-from lightsage.cli.output import plain
-from lightsage.core.text import one_line
+from lightsage.core.text import one_line, plain, plural
 
 Styled = str | tuple[str, str]
 """Text, or text and a style."""
@@ -23,6 +22,12 @@ def line(*parts: Styled, indent: int = 0) -> None:
         code = _CODES.get(style) if coloured else None
         pieces.append(f"\x1b[{code}m{plain(text)}\x1b[0m" if code else plain(text))
     print(textwrap.indent("".join(pieces), " " * indent))
+
+
+def rest(count: int, noun: str) -> None:
+    """Says that a list was cut."""
+    if count > 0:
+        line((f"and {plural(count, f'more {noun}')}", "dim"))
 
 
 def columns(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

@@ -17,5 +17,11 @@ def list_notes(tag: str | None = None) -> str:
     return notes.listing(tag)
 
 
+@server.tool()
+def find_notes(word: str) -> str:
+    """Show the notes that hold a word."""
+    return notes.search(word)
+
+
 def main():
     server.run()

@@ -1,6 +1,7 @@
 """The words and colours that all views share."""
 
 from datetime import datetime
+from math import ceil, floor
 from typing import Protocol
 
 from lightsage.core.text import one_line
@@ -66,3 +67,12 @@ def costs(agent: float | None, judge: float | None) -> str:
     """Those that are known."""
     parts = {"agents": agent, "judge": judge}
     return ", ".join(f"{name} {dollars(cost)}" for name, cost in parts.items() if cost is not None)
+
+
+def span(interval: tuple[float, float]) -> str:
+    """Rounded outwards."""
+    return f"{floor(100 * interval[0] + 1e-9)}-{ceil(100 * interval[1] - 1e-9)}%"
+
+
+def share(count: int, of: int, interval: tuple[float, float] | None) -> str:
+    return f"{count}/{of}, {percent(count / of)} [{span(interval)}]" if interval else "-"

@@ -1,0 +1,1 @@
+"""Where attempts got stuck, and what to fix first."""

@@ -1,0 +1,68 @@
+"""The files of `--check-files`: read once a run, and kept out of every image."""
+
+import io
+import stat
+import tarfile
+from pathlib import Path
+from typing import NamedTuple
+
+from lightsage.backends.sandbox import Owner
+from lightsage.core.errors import AttemptError, LightsageError
+from lightsage.core.text import one_line
+from lightsage.inputs.faults import Faults
+from lightsage.inputs.secrets import Secrets
+from lightsage.models.request import MAX_REQUEST_BYTES, EvalRequest
+
+_LEFT_OUT = {".git", "__pycache__"}
+
+
+class CheckFile(NamedTuple):
+    path: str
+    mode: int
+    content: bytes
+
+
+def read_check_files(request: EvalRequest, keys: Secrets, faults: Faults) -> list[CheckFile]:
+    if request.check_files and not request.setup_only:
+        with faults.caught_at("check_files"):
+            return _read(request, Path(request.check_files), keys, faults)
+    return []
+
+
+def _read(request: EvalRequest, folder: Path, keys: Secrets, faults: Faults) -> list[CheckFile]:
+    from lightsage.backends.workspace import archive  # Its ignore rules are slow to import.
+
+    def fault(what: str, remedy: str) -> LightsageError:
+        return LightsageError(
+            "file", f"--check-files: {one_line(str(folder), 200)} {what}.", remedy
+        )
+
+    if not folder.is_dir():
+        raise fault("is not a folder", "Name a folder that is laid out like the workspace.")
+    if request.repository and Path(request.repository).is_relative_to(folder):
+        raise fault("holds the repository, so it would undo the agent's work", "Keep them apart.")
+    if not request.is_checked and not faults.fields & {"checks", "prompts"}:
+        raise fault("is for checks, and there is none", "Add a --check that uses its files.")
+    data = io.BytesIO()
+    try:
+        for chunk in archive(folder, Owner(uid=0, gid=0), keys, None):
+            if data.tell() + data.write(chunk) > MAX_REQUEST_BYTES:
+                raise fault("is over the limit of 64 MB", "Put large data in the repository.")
+    except AttemptError as error:
+        raise fault(f"cannot be used: {error.message.rstrip('.')}", "Mend or move it.") from None
+    data.seek(0)
+    with tarfile.open(fileobj=data) as tar:
+        kept = [e for e in tar if not e.isdir() and not _LEFT_OUT & set(e.name.split("/"))]
+        files = [_file(tar, entry) for entry in kept]
+    if not files:
+        raise fault("holds no file", "Check the path.")
+    return files
+
+
+def _file(tar: tarfile.TarFile, entry: tarfile.TarInfo) -> CheckFile:
+    if entry.issym():
+        target = entry.linkname.encode(errors="surrogateescape")
+        return CheckFile(entry.name, stat.S_IFLNK, target)
+    content = tar.extractfile(entry)
+    assert content
+    return CheckFile(entry.name, stat.S_IFREG | entry.mode, content.read())

@@ -1,0 +1,111 @@
+"""A worker that also runs attempts: it prepares once, then keeps a pool of sandboxes busy."""
+
+import resource
+import time
+from contextlib import closing, suppress
+from itertools import count
+
+from lightsage.core.errors import BudgetError, CancelledError, SandboxLostError
+from lightsage.runner.attempt import Attempt
+from lightsage.runner.context import RunContext
+from lightsage.runner.endings import failure_of
+from lightsage.runner.housekeeping import cleanup_seconds, drop_older_run_images
+from lightsage.runner.plan import Plan
+from lightsage.runner.prepare import has_own_image, make_image, run_image_tag, use_kept_image
+from lightsage.runner.shared_state import shared_state
+from lightsage.runner.worker import LAST_CHANCE_SECONDS, Job, Worker
+from lightsage.store import Store
+
+
+def start_worker(job: Job, plan: Plan, store: Store) -> Worker:
+    return (SandboxWorker if job.image else Worker)(job, plan, store)
+
+
+class SandboxWorker(Worker):
+    def _carry_out(self) -> None:
+        assert self._job.image
+        _raise_descriptor_limit()
+        self._context = RunContext(
+            self._plan, self._store, self._journal, self._job.image, self, self._cancel
+        )
+        with closing(self._context.backend):
+            self._run_pools(self._context, self._attend_sandboxes)
+        self._tidy_images()
+
+    def _attend_sandboxes(self, size: int) -> None:
+        (thread,) = self._threads(1, lambda: self._run_sandboxes(size))
+        while thread.is_alive() and time.monotonic() < self._give_up_at:
+            thread.join(0.1)
+        if thread.is_alive():
+            self._context.backend.close()
+            thread.join(LAST_CHANCE_SECONDS)  # Each attempt sees its sandbox end, and saves.
+
+    def _run_sandboxes(self, size: int) -> None:
+        if self._job.resumed:
+            self._outwait_last_runner()
+        if not self._store.attempts.having(self._job.run_id, "queued", limit=1):
+            return
+        if has_own_image(self._plan):
+            self._prepare()
+        with shared_state(self._context):
+            for thread in self._threads(size, self._run_attempts):
+                thread.join()
+
+    def _outwait_last_runner(self) -> None:
+        """Its containers may still be clearing the very resources that new attempts would make."""
+        backend = self._context.backend
+        deadline = time.monotonic() + cleanup_seconds(self._plan.spec)
+        for turn in count():
+            running = any(container["State"] == "running" for container in backend.containers())
+            if not running or time.monotonic() > deadline:
+                break
+            if turn == 0:
+                self.step("Waiting for the last runner's containers to clean up")
+            if self._cancel.wait(0.1):
+                raise CancelledError
+        backend.remove_all()
+
+    def _prepare(self) -> None:
+        run_id = self._job.run_id
+        if self._job.resumed:
+            if use_kept_image(self._context, run_id):
+                return
+            self._plan.engine.remove_image(run_image_tag(run_id))
+            self._context.commit = self._store.runs.get(run_id, 0, 0).repository_commit
+            if self._store.attempts.any_captured(run_id):
+                self.note("The run's image was not kept, so it is made again.")
+                self._store.lifecycle.record_rebuild(run_id)
+        make_image(self._context)
+
+    def _tidy_images(self) -> None:
+        if self._context.withheld:  # It is of no use without them, and they die with us.
+            self._plan.engine.remove_image(run_image_tag(self._job.run_id))
+        if has_own_image(self._plan):
+            with suppress(SandboxLostError):
+                drop_older_run_images(self._plan.engine, self._store, self._plan.settings)
+
+    def _run_attempts(self) -> None:
+        while self._may_go_on() and (claimed := self._store.attempts.claim(self._job.run_id)):
+            result = claimed[1]
+            Attempt(self._context, *claimed).run()
+            if result.status == "running":
+                self._queue_for_judge(result.id)
+            else:
+                self._heed(result)
+
+    def _may_go_on(self) -> bool:
+        try:
+            self._context.models.budget.check()
+        except BudgetError as error:
+            failure = failure_of(error, self._cancel, self._plan.masker)
+            self._stopped = self._stopped or ("cancelled", failure)
+        return not self._stopped
+
+
+def _raise_descriptor_limit() -> None:
+    """Each attempt holds a few, and macOS starts a process with 256."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 10_240 if hard == resource.RLIM_INFINITY else min(hard, 10_240)
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -1,0 +1,60 @@
+"""A run's scores, as statistics or beside another's."""
+
+from pathlib import Path
+
+from lightsage.core.errors import LightsageError
+from lightsage.core.ids import names_a_run
+from lightsage.inputs.baseline import read_export
+from lightsage.models.request import MAX_ATTEMPTS
+from lightsage.models.result import ACTIVE
+from lightsage.models.run import Run
+from lightsage.models.statistics import Comparison, Scorecard, Statistics
+from lightsage.reports import figures, scorecard
+from lightsage.reports.compare import compare
+from lightsage.store import Store
+from lightsage.store.lifecycle import still_running
+
+_LISTED_CELLS = 1000
+
+
+def statistics(store: Store, run: Run) -> Statistics:
+    prompts = store.sums.prompts(run.id, max(_LISTED_CELLS // len(run.agent), 1))
+    return figures.statistics(store.sums.cells(run.id), prompts)
+
+
+def conditions(store: Store, run: Run) -> dict[str, str]:
+    return scorecard.conditions(run, store.runs.record(run.id).spec, store.sums.versions(run.id))
+
+
+def card_of(store: Store, run_id: str) -> Scorecard:
+    run = store.runs.get(run_id, 0, 0)
+    if run.status in ACTIVE:
+        raise still_running(run_id)
+    prompts = store.sums.prompts(run_id, MAX_ATTEMPTS)
+    cells = [
+        scorecard.new_score(
+            cell.prompt_index,
+            prompts[cell.prompt_index].id,
+            prompts[cell.prompt_index].text,
+            cell.agent,
+            passed=cell.passed,
+            graded=cell.graded,
+            planned=cell.planned,
+        )
+        for cell in store.sums.cells(run_id)
+    ]
+    return Scorecard(run_id=run_id, conditions=conditions(store, run), cells=cells)
+
+
+def find_baseline(store: Store, given: str) -> Scorecard:
+    """A run's id, `latest`, or the path of a JSONL export."""
+    if not given.strip():
+        raise LightsageError("invalid_input", "--baseline is empty.", "Name a run or an export.")
+    if names_a_run(given):
+        store.lifecycle.active()
+        return card_of(store, store.runs.resolve(given.strip()))
+    return read_export(Path(given).expanduser())
+
+
+def against(store: Store, run_id: str, baseline: Scorecard) -> Comparison:
+    return compare(baseline, card_of(store, run_id))

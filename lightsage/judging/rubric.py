@@ -34,8 +34,8 @@ because the agent did not get that far.
 Then give "outcome", one sentence on what the attempt achieved, and "bottleneck", one sentence on \
 where the agent got stuck or lost the most time, or "None." if it went smoothly.
 
-Last, "blocker": the number of the first step that the agent never got past, or 0 if there is none; \
-the layer that caused it; and in one sentence what the product's maker should fix.
+Last, "blocker": the number of the first step that the agent never got past, or 0 if there is \
+none; the layer that caused it; and in one sentence what the product's maker should fix.
 
 Reply with one JSON object and nothing else."""
 

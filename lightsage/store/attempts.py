@@ -96,13 +96,16 @@ class Attempts:
             return bool(connection.scalar(query.where(attempts.c.status.in_(statuses), ~CAPTURED)))
 
     def all(self, run_id: str, which: ColumnElement[bool] | None = None) -> Iterator[Result]:
-        """In their order, a few at a time."""
+        """By prompt, agent and repeat. They are read a few at a time."""
         query = select(attempts.c.id).filter_by(run_id=run_id, try_of=None)
-        query = query.where(true() if which is None else which).order_by(attempts.c.position)
+        query = query.where(true() if which is None else which)
+        query = query.order_by(*attempts.c["prompt_index", "agent", "repeat_index"])
         with self._database.read() as connection:
             ids = connection.scalars(query).all()
             for start in range(0, len(ids), _BATCH):
-                yield from read_results(connection, attempts.c.id.in_(ids[start : start + _BATCH]))
+                batch = ids[start : start + _BATCH]
+                found = {r.id: r for r in read_results(connection, attempts.c.id.in_(batch))}
+                yield from (found[result_id] for result_id in batch)
 
     def run_of(self, result_id: str) -> str:
         self.get(result_id, None)

@@ -42,7 +42,7 @@ def stored(engine, tmp_path_factory):
             setup_command="test $LIGHTSAGE_REPEAT_INDEX != 2",
             runs=3,
         )
-        quick.results = run.results
+        quick.results = sorted(run.results, key=lambda result: result["agent"])
         yield quick
     remove_run_images(engine, quick)
 
@@ -64,16 +64,16 @@ def test_junit_keeps_errors_apart_from_failures(stored):
 
     assert (suite.tests, suite.failures, suite.errors, suite.skipped) == (6, 2, 2, 0)
     kinds = [[type(each).__name__ for each in case.result] for case in suite]
-    assert kinds == [[], [], ["Failure"], ["Failure"], ["Error"], ["Error"]]
+    assert kinds == [[], ["Failure"], ["Error"]] * 2
     assert len({(case.classname, case.name) for case in suite}) == 6
-    assert SCRIPT in list(suite)[1].system_out
+    assert SCRIPT in list(suite)[3].system_out
 
 
 def test_csv_holds_no_formula(stored):
     rows = list(csv.DictReader(io.StringIO(text_export(stored, "csv"), newline="")))
 
-    assert [row["passed"] for row in rows] == ["true", "true", "false", "false", "", ""]
-    assert rows[1]["output"].startswith("'=1+1 <script>")
+    assert [row["passed"] for row in rows] == ["true", "false", ""] * 2
+    assert rows[3]["output"].startswith("'=1+1 <script>")
     assert not any(cell.startswith(tuple("=+-@")) for row in rows for cell in row.values())
 
 
@@ -103,11 +103,11 @@ def test_atif_has_a_document_for_each_attempt(stored):
     (call,), (seen,) = first["steps"][1]["tool_calls"], first["steps"][1]["observation"]["results"]
     assert (call["function_name"], seen["source_call_id"]) == ("Bash", call["tool_call_id"])
     assert first["final_metrics"]["total_prompt_tokens"] == 2200
-    assert [len(document["steps"]) for document in documents[4:]] == [1, 1]
+    assert [len(document["steps"]) for document in documents[2::3]] == [1, 1]
 
 
 def test_files_cannot_lead_out_of_their_folder(stored):
-    one = ["--result-id", stored.results[1]["id"]]
+    one = ["--result-id", stored.results[3]["id"]]
     export(stored, "files", *one, "--out", "files")
 
     folder = stored.folder / "files"

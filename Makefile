@@ -29,6 +29,7 @@ bench: install
 	$(WITH_DOCKER) $(BIN)/python benchmarks/memory.py
 	$(WITH_DOCKER) $(BIN)/python benchmarks/monitor.py
 	$(WITH_DOCKER) $(BIN)/python benchmarks/gateway.py
+	$(BIN)/python benchmarks/reports.py
 
 local-judge: install
 	@$(BIN)/python scripts/local_judge.py $(ARGS)

@@ -76,7 +76,10 @@ jobs:
 
       - name: Make this run the baseline
         if: ${{ github.event_name == 'push' }}
-        run: lightsage eval-runs export --run-id latest --format jsonl --out "$RESULTS/baseline.jsonl"
+        run: |
+          # One with many errors could not show a regression.
+          lightsage eval-runs retrieve --run-id latest --json | jq -e '.summary | .graded >= 0.9 * .planned'
+          lightsage eval-runs export --run-id latest --format jsonl --out "$RESULTS/baseline.jsonl"
       - uses: actions/cache/save@v4
         if: ${{ github.event_name == 'push' }}
         with:

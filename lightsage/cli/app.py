@@ -1,6 +1,7 @@
 """The `lightsage` command. Commands import what they need when called, so help is quick."""
 
 import gc
+import io
 import os
 import sys
 from typing import Annotated
@@ -55,6 +56,8 @@ def main() -> None:
     # Imports and large evals make many objects and little garbage; the default is 700.
     gc.set_threshold(5_000)
     arguments = sys.argv[1:]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         code = run(arguments)
         sys.stdout.flush()

@@ -1,6 +1,8 @@
 """`lightsage eval-runs`."""
 
+import getpass
 import sys
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -119,8 +121,9 @@ def label(
     from lightsage.service.labels import label
 
     passed = {"pass": True, "fail": False}.get(verdict)
-    by = by or call.settings.get("USER") or "unknown"
-    result = label(run_id, result_id, (passed, reason, by), call.settings)
+    with suppress(KeyError, OSError):  # A container's user may have no name.
+        by = by or getpass.getuser()
+    result = label(run_id, result_id, (passed, reason, by or "unknown"), call.settings)
     show(result, call.output, lambda: attempts.print_result(result))
 
 
@@ -163,7 +166,7 @@ def export(
     from lightsage.service.export import Export
 
     exported = Export(call.settings, run_id, result_id, kind)
-    if out:
+    if out and str(out) != "-":
         written = exported.save(out)
         show(written, call.output, lambda: print(plain(f"Wrote {written.path}.")))
     elif exported.is_binary and sys.stdout.isatty():

@@ -38,7 +38,9 @@ CONFIGURED = {
     "vars": _many("--var", "NAME=VALUE", "A variable that is no secret."),
 }
 WITHOUT = {
-    "without": _many("--without", "WHAT", "Turn off the saved skills, mcps, clis or persona.")
+    "without": _many(
+        "--without", "WHAT", "Turn off the saved skills, mcps, clis, persona or baseline."
+    )
 }
 EVAL = {
     "file": Flag("--file", "FILE", "An eval file, in YAML or JSON. A body and flags beat it."),
@@ -54,6 +56,7 @@ EVAL = {
         "--judge-model", "MODEL", "anthropic:M, openai:M or google:M; several are a panel."
     ),
     "min_pass_rate": Flag("--min-pass-rate", "0..1", "The share of attempts that must pass [1]."),
+    "baseline": Flag("--baseline", "RUN|FILE", "Gate on being no worse than a run or its JSONL."),
     **CONFIGURED,
     "cli_source": Flag("--cli-source", "FOLDER", "Where --cli commands start: unreleased work."),
     **SECRETS,
@@ -82,7 +85,6 @@ LAUNCH = {
     **EVAL,
     **WITHOUT,
     **UNSET,
-    "baseline": Flag("--baseline", "RUN|FILE", "Gate on being no worse than a run or its JSONL."),
     "detach": Flag("--detach", "", "Leave the run going, and return."),
     "setup_only": Flag("--setup-only", "", "Try installs, setup, MCP servers and cleanup once."),
     "dry_run": Flag("--dry-run", "", "Check and show the plan; start nothing."),

@@ -7,7 +7,7 @@ from lightsage.cli.options import Call
 from lightsage.cli.output import show
 from lightsage.cli.progress import Progress, open_progress
 from lightsage.cli.views import plans, runs
-from lightsage.core.errors import LightsageError, StoreError
+from lightsage.core.errors import StoreError
 from lightsage.reports.gate import INTERRUPTED, Gate, exit_code
 from lightsage.runner.sandbox_worker import start_worker
 from lightsage.runner.worker import LAST_CHANCE_SECONDS, Worker
@@ -22,6 +22,8 @@ def launch(call: Call) -> int:
     on_stop_signals(signal.default_int_handler)
     sources, faults = call.sources()
     ready = plan_run(sources, call.settings, faults)
+    for warning in ready.warnings():
+        Progress().note(warning)
     if ready.plan.request.dry_run:
         view = ready.describe()
         show(view, call.output, lambda: plans.print_plan(view))
@@ -68,12 +70,6 @@ def _carry_out(ready: Ready, call: Call, *, detach: bool) -> int:
         else:
             worker = start_worker(job, ready.plan, store)
             _wait(worker, follower, progress, signals)
-    if worker and worker.undone:
-        undone = LightsageError(
-            worker.undone.code, worker.undone.message, "The old verdicts stand."
-        )
-        undone.exit_code = INTERRUPTED if signals else Gate.UNDECIDED
-        raise undone
     try:
         if worker and worker.store_error:
             raise worker.store_error

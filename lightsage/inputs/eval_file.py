@@ -31,7 +31,14 @@ def eval_file_text(saved: dict[str, Any], path: Path) -> str:
     }
     for key in data.keys() & {"prompts", "judges", "persona"}:
         data[key] = _escaped(data[key])
-    for key in data.keys() & {"repository", "skills", "cli_source", "check_files", "hidden_files"}:
+    for key in data.keys() & {
+        "repository",
+        "skills",
+        "cli_source",
+        "check_files",
+        "baseline",
+        "hidden_files",
+    }:
         data[key] = _relative(data[key], path.absolute().parent.resolve())
     if "mcps" in data:
         data["mcps"] = [

@@ -28,6 +28,8 @@ class Launch:
     versions: dict[str, str] = field(default_factory=dict)
     """What `@latest` stands for in this run, by harness."""
     judge_only: bool = False
+    own_judge: bool = False
+    """So far its judge has been the user's own server, and no provider may take its place."""
 
 
 def default_name(spec: EvalSpec, masker: Masker) -> str:

@@ -39,7 +39,7 @@ def merge(layers: Iterable[Layer]) -> Merged:
     variables: dict[str, tuple[str, Any]] = {}
     for layer in layers:
         for name in getattr(layer.spec, "without", ()):
-            values[name] = None if name == "persona" else []
+            values[name] = [] if name in ADDED else None
         for name in getattr(layer.spec, "unset", ()):
             variables.pop(name, None)
         for name in layer.fields.difference(_ONCE):

@@ -81,7 +81,9 @@ class _Reading:
         self._read_prompt_files()
         self._read_servers()
         if isinstance(name := given.get("baseline"), str) and name and not names_a_run(name):
-            given["baseline"] = str(self._file("baseline", name)[0])  # It holds the checks.
+            given["baseline"] = str(
+                self._file("baseline", name)[0].absolute()
+            )  # It holds the checks.
         for key in given.keys() & {"clis", "skills"}:
             given[key] = [self._plain(item) for item in given[key]]
         read_variables(given, self._origin, self._source.shell, faults)

@@ -160,6 +160,7 @@ class EvalSpec(Model):
     command_timeout: Seconds = 600
     judge_model: list[Label] = []
     min_pass_rate: float | None = Field(None, ge=0, le=1, allow_inf_nan=False)
+    baseline: Line | None = None
     max_cost: float | None = Field(None, gt=0, allow_inf_nan=False)
     prices: list[Annotated[Label, AfterValidator(_price)]] = []
     hidden_files: list[Line] = []
@@ -220,8 +221,7 @@ class EvalRequest(EvalSpec):
 
     eval_id: Label | None = None
     configuration_id: Label | None = None
-    baseline: Line | None = None
-    without: list[Literal["skills", "mcps", "clis", "persona"]] = []
+    without: list[Literal["skills", "mcps", "clis", "persona", "baseline"]] = []
     unset: list[Label] = []
     dry_run: bool = False
     setup_only: bool = False
@@ -241,7 +241,6 @@ class PlanView(EvalSpec):
 
     eval_id: str | None
     configuration_id: str | None
-    baseline: str | None
     prompt_count: int
     planned: int = Field(serialization_alias="attempt_count")
     secret_names: list[str] = Field(serialization_alias="env_names")

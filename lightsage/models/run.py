@@ -56,6 +56,8 @@ class RunOverview(Model):
     configuration_id: str | None = None
     status: Status
     error: Failure | None
+    rejudge_error: Failure | None = None
+    """Why its last rejudge gave no verdict, so that the earlier ones stand."""
     agent: list[str]
     persona: str | None
     judges: list[str]

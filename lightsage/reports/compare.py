@@ -22,6 +22,7 @@ from lightsage.reports.power import SMALL_CHANGE, repeats_needed
 from lightsage.reports.scorecard import VERSION_OF
 
 _LISTED = 1000
+_STRIKING = 3
 
 
 class _Pair(NamedTuple):
@@ -30,6 +31,16 @@ class _Pair(NamedTuple):
 
     def table(self, passed: int, of: int) -> Table:
         return Table(self.old.passed, self.old.graded, passed, of)
+
+    def at_worst(self) -> Table:
+        """With every missing verdict against the run."""
+        old, new = self
+        return Table(old.passed + old.planned - old.graded, old.planned, new.passed, new.planned)
+
+    @property
+    def change(self) -> float:
+        old, new = self
+        return new.passed / new.graded - old.passed / old.graded if old.graded and new.graded else 0
 
 
 def compare(baseline: Scorecard, run: Scorecard) -> Comparison:
@@ -55,16 +66,16 @@ def compare(baseline: Scorecard, run: Scorecard) -> Comparison:
         differences=list(_differences(baseline, run, agents, pairs)),
         truncated=max(len(pairs), len(unmatched)) > _LISTED,
     )
-    if pairs:
+    if comparison.baseline.graded:
         _decide(comparison, pairs)
     return comparison
 
 
 def _pairs(baseline: Scorecard, run: Scorecard, agents: dict[str, str]) -> list[_Pair]:
     prompts = match_prompts(baseline.cells, run.cells)
-    graded = {(cell.prompt_index, cell.agent): cell for cell in baseline.cells if cell.graded}
+    cells = {(cell.prompt_index, cell.agent): cell for cell in baseline.cells}
     places = ((prompts.get(new.prompt_index, -1), agents.get(new.agent, "")) for new in run.cells)
-    found = zip(map(graded.get, places), run.cells, strict=True)
+    found = zip(map(cells.get, places), run.cells, strict=True)
     return [_Pair(old, new) for old, new in found if old]
 
 
@@ -102,27 +113,45 @@ def _decide(comparison: Comparison, pairs: list[_Pair]) -> None:
         comparison.message = _change("fell", worse, parts, pairs)
         return
     sentences = [_change("rose", better, parts, pairs) if better.lower else ""]
-    missing = comparison.run.planned - comparison.run.graded
-    if missing and is_lower([p.table(p.new.passed, p.new.planned) for p in pairs], parts).lower:
+    missing = sum(side.planned - side.graded for side in (comparison.baseline, comparison.run))
+    if missing and is_lower([pair.at_worst() for pair in pairs], parts).lower:
         comparison.undecided = "errors"
         sentences += [f"{plural(missing, 'attempt')} without a verdict could hide a regression."]
     elif not better.lower and not is_lower([p.table(0, p.new.planned) for p in pairs], parts).lower:
         comparison.undecided = "too_few_attempts"
-        sentences += ["Even if every attempt had failed, that could not be called worse."]
+        sentences += ["Even if every attempt failed, that could not be called worse."]
+        comparison.repeats_needed = _fewest_repeats(pairs)
+        advice = f"That takes about {comparison.repeats_needed} repeats on each side."
+        sentences += [advice if comparison.repeats_needed else "The baseline passed nothing."]
     elif not better.lower:
         sentences += ["Any difference is within what chance explains."]
-    if not better.lower and (graded := [table for table in tables if table.second]):
+    broke = [p.new.prompt_index for p in pairs if p.change == -1 and p.new.graded >= _STRIKING]
+    if broke:
+        sentences += [f"Look at {_named(broke)} all the same: it went from always to never."]
+    graded = [table for table in tables if table.first and table.second]
+    if graded and not better.lower and comparison.undecided != "too_few_attempts":
         comparison.repeats_needed, seen = repeats_needed(graded)
         aim = "settle it" if seen else f"show a change of {100 * SMALL_CHANGE:g} points"
         sentences += [f"About {comparison.repeats_needed:,} repeats on each side would {aim}."]
     comparison.message = " ".join(sentences).strip()
 
 
+def _fewest_repeats(pairs: list[_Pair]) -> int | None:
+    """To show a fall to nothing."""
+    if not any(pair.old.passed for pair in pairs):
+        return None
+    return repeats_needed([pair.table(0, pair.new.planned) for pair in pairs if pair.old.graded])[0]
+
+
+def _named(prompts: list[int]) -> str:
+    each = list(map(str, dict.fromkeys(prompts)))
+    return f"prompt{'s' * (len(each) > 1)} {', '.join(each[:10])}{' and more' * (len(each) > 10)}"
+
+
 def _change(verb: str, outcome: Outcome, parts: list[list[int]], pairs: list[_Pair]) -> str:
-    prompts = list(dict.fromkeys(pairs[parts[part][0]].new.prompt_index for part in outcome.parts))
-    named = ", ".join(map(str, prompts[:10])) + (" and more" if prompts[10:] else "")
+    prompts = [pairs[parts[part][0]].new.prompt_index for part in outcome.parts]
     where = [f"overall (p = {max(outcome.p, 1e-15):.2g})"] if outcome.overall else []
-    where += [f"on prompt{'s' if prompts[1:] else ''} {named}"] if prompts else []
+    where += [f"on {_named(prompts)}"] if prompts else []
     return f"The pass rate {verb} {' and '.join(where)}."
 
 
@@ -130,9 +159,7 @@ def _cells(
     pairs: list[_Pair], parts: list[list[int]], outcomes: dict[Trend, Outcome]
 ) -> list[ComparedCell]:
     trends: dict[int, Trend] = {}
-    changes = [
-        new.passed / new.graded - old.passed / old.graded if new.graded else 0 for old, new in pairs
-    ]
+    changes = [pair.change for pair in pairs]
     for trend, outcome in outcomes.items():
         alone = [[0]] if outcome.overall and len(pairs) == 1 else []
         for index in (i for part in alone + [parts[p] for p in outcome.parts] for i in part):
@@ -166,10 +193,8 @@ def _differences(
         for what in baseline.conditions | run.conditions
         if not what.startswith(VERSION_OF)
     ]
-    reworded = {
-        new.prompt: (old.digest, new.digest) for old, new in pairs if old.digest != new.digest
-    }
-    found += [(f"text of prompt {one_line(name)}", *texts) for name, texts in reworded.items()]
+    reworded = (new.prompt for old, new in pairs if old.digest != new.digest)
+    found += [(f"text of prompt {one_line(name)}", "as it was", "reworded") for name in reworded]
     for what, was, now in list(dict.fromkeys(found))[:_LISTED]:
         if was != now:
             yield Difference(what=what, baseline=was, run=now)

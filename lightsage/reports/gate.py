@@ -39,8 +39,8 @@ def baseline_gate(comparison: Comparison) -> Gate:
 
 
 def exit_code(run: RunOverview) -> Gate:
-    """A run that someone cancelled decides nothing."""
-    if run.error and run.error.code == "cancelled":
+    """A run that was cancelled, or could not be judged again, decides nothing."""
+    if run.rejudge_error or (run.error and run.error.code == "cancelled"):
         return Gate.UNDECIDED
     gates = [gate(run)] if run.min_pass_rate is not None or not run.baseline_id else []
     if run.baseline_id:

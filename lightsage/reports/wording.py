@@ -99,7 +99,7 @@ def totals(run: Run) -> str:
     errors = f" {plural(run.progress.failed, 'error')}." if run.progress.failed else ""
     if run.min_pass_rate is None and not run.baseline_id and not summary.graded:
         done = f"{run.progress.completed}/{summary.planned} completed.{errors}"
-        return f"{done} Nothing grades them: add --judge or --check."
+        return done if run.setup_only else f"{done} Nothing grades them: add --judge or --check."
     graded = "No attempt was graded, so there is no pass rate"
     if summary.pass_rate is not None:
         graded = f"Passed {summary.passed}/{summary.graded} graded ({percent(summary.pass_rate)})"
@@ -119,7 +119,9 @@ def conclusions(run: Run, *, name_best: bool = True) -> Iterator[str]:
         yield f"The judges disagreed on {plural(statistics.disagreements, 'attempt')}."
     if statistics and statistics.labelled:
         yield f"A person's label decides {plural(statistics.labelled, 'attempt')}."
-    if run.completed_at and run.min_pass_rate is not None:
+    if not run.completed_at:
+        yield "The run is still under way."
+    elif run.min_pass_rate is not None:
         yield f"The gate, {percent(run.min_pass_rate)} of planned, is {GATES[gate(run)]}."
 
 

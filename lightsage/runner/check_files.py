@@ -1,6 +1,7 @@
 """The files of `--check-files`: read once a run, and kept out of every image."""
 
 import io
+import os
 import stat
 import tarfile
 from pathlib import Path
@@ -54,6 +55,10 @@ def _read(request: EvalRequest, folder: Path, keys: Secrets, faults: Faults) -> 
     with tarfile.open(fileobj=data) as tar:
         kept = [e for e in tar if not e.isdir() and not _LEFT_OUT & set(e.name.split("/"))]
         files = [_file(tar, entry) for entry in kept]
+    for link in (entry for entry in kept if entry.issym()):
+        target = os.path.normpath(os.path.join(os.path.dirname(link.name), link.linkname))
+        if target.startswith(("/", "../")):
+            raise fault(f"has a link, {one_line(link.name)}, that leads out", "Copy its target in.")
     if not files:
         raise fault("holds no file", "Check the path.")
     return files

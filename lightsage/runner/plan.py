@@ -14,7 +14,7 @@ from lightsage.inputs.placeholders import Lifted, lift
 from lightsage.inputs.secrets import Secrets, provider_secrets, secrets_of
 from lightsage.judging.model import JudgeModel
 from lightsage.models.request import EvalRequest, EvalSpec, Prompt
-from lightsage.providers.catalog import Endpoint, Provider
+from lightsage.providers.catalog import JUDGE_SERVER, Endpoint, Provider
 from lightsage.runner.check_files import CheckFile, read_check_files
 from lightsage.runner.preflight import (
     check_prices,
@@ -58,6 +58,10 @@ class Plan:
         return self.lifted.spec
 
     @property
+    def own_judge(self) -> bool:
+        return any(judge.endpoint.provider is JUDGE_SERVER for judge in self.panel)
+
+    @property
     def provider_keys(self) -> Secrets:
         return provider_secrets(self.settings)
 
@@ -69,6 +73,9 @@ class Plan:
 def make_plan(launch: Launch, settings: Settings, faults: Faults) -> Plan:
     """`faults` holds those that were found while the request was read."""
     request = launch.request.model_copy()
+    if launch.own_judge and not settings.get(variable := JUDGE_SERVER.url_variable):
+        message = f"This run's judge was your own server, and {variable} is not set."
+        faults.add(message, "Set it again.", "judge_model")
     if launch.judge_only:
         return _judging_plan(request, settings, faults)
     if not request.setup_only:

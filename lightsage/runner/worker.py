@@ -19,7 +19,6 @@ from lightsage.runner.endings import CANCELLED, STOPS_THE_AGENT, STOPS_THE_RUN, 
 from lightsage.runner.plan import Plan
 from lightsage.store import Store
 from lightsage.store.journal import Journal
-from lightsage.store.lifecycle import Grading
 
 LAST_CHANCE_SECONDS = 3
 _MAX_JUDGES = 32
@@ -38,10 +37,7 @@ class Job:
     image: Image | None
     """None when there is only judging to do."""
     resumed: bool
-    ending: tuple[Status, Failure] | None = None
-    """How it had ended, if the attempts that this stopped are not taken up."""
-    undo: Grading | None = None
-    """To go back to, if the judge gives no verdict at all."""
+    rejudged: bool = False
 
 
 class Worker:
@@ -59,8 +55,6 @@ class Worker:
         self._to_judge: SimpleQueue[str | None] = SimpleQueue()
         self._judged = False
         self._judge_errors: list[Failure] = []
-        self.undone: Failure | None = None
-        """Why the earlier verdicts were brought back."""
         threading.Thread(target=self._work, daemon=True).start()
 
     def wait(self, seconds: float | None = None) -> bool:
@@ -99,14 +93,7 @@ class Worker:
         self._run_pools(JudgeContext(self._plan, self._store, self._journal, self._cancel))
 
     def _finish(self) -> None:
-        job, lifecycle = self._job, self._store.lifecycle
-        if job.undo and not self._judged:
-            self.undone = (
-                self._stopped[1] if self._stopped else next(iter(self._judge_errors), None)
-            )
-            lifecycle.undo_judging(job.run_id, job.undo)
-            self._stopped = None
-        lifecycle.finish(job.run_id, *self._stopped or job.ending or ())
+        self._store.lifecycle.finish(self._job.run_id, *self._stopped or ())
 
     def _keep_in_touch(self) -> None:
         """Stores events as they come, and sees a cancellation from another process."""
@@ -161,7 +148,7 @@ class Worker:
             result = judge_attempt(context, result_id)
             self._judged |= result.status == "completed" and bool(result.grader_results)
             self._judge_errors += [result.error] if result.error else []
-            if self._job.undo and not self._judged and len(self._judge_errors) >= _HOPELESS:
+            if self._job.rejudged and not self._judged and len(self._judge_errors) >= _HOPELESS:
                 self._stopped = self._stopped or ("cancelled", self._judge_errors[0])
                 self._cancel.set()
             self._heed(result)

@@ -43,10 +43,10 @@ def own_labels(settings: Settings, run_id: str | None) -> list[Known]:
             broke = result.timed_out or any(c.status != "succeeded" for c in result.check_output)
             criteria = spec.judges_for(result.prompt_index)
             # Where a check failed too, "fail" does not say what the judge should have said.
-            if criteria and (result.passed or not broke):
+            if criteria and result.label and (result.label.passed or not broke):
                 events = partial(store.evidence.events, result.id)
                 case = Case(result, events, criteria, spec.persona)
-                found.append(Known(result.id, "labelled", bool(result.passed), case))
+                found.append(Known(result.id, "labelled", bool(result.label.passed), case))
     if not found:
         message = "No labelled attempt has criteria that decide it."
         raise LightsageError("not_found", message, "Label some with `lightsage eval-runs label`.")

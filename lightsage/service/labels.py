@@ -29,11 +29,15 @@ def label(
     )
 
     def change(result: Result) -> None:
-        if result.status != "completed":
+        graded = result.status == "completed"
+        if passed is None and not result.label:
+            raise LightsageError("invalid_input", f"{result.id} has no label to withdraw.")
+        if not graded and passed is not None:
             message = f"{result.id} has no verdict to overrule ({outcome(result.status, None)})."
             raise LightsageError("invalid_input", message, "Resume its run first.")
         result.labels.append(HumanLabel(passed=passed, reason=reason, by=by, created_at=now()))
-        grade(result)
+        if graded:
+            grade(result)
 
     found = reader.result(run_id, result_id).id
     return reader.store.lifecycle.amend(reader.store.attempts.run_of(found), found, change)

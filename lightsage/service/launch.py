@@ -1,5 +1,6 @@
 """Starting a run, taking one up again, and judging one anew."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from lightsage.agents import LATEST
@@ -23,7 +24,7 @@ from lightsage.reports.estimate import estimate
 from lightsage.runner.plan import Plan, make_plan, pinned
 from lightsage.runner.prepare import cached_image
 from lightsage.runner.worker import Job
-from lightsage.store.lifecycle import Grading, still_running
+from lightsage.store.lifecycle import still_running
 from lightsage.store.runs import RunRecord
 from lightsage.store.saved import Draft, Record
 
@@ -48,11 +49,11 @@ class Ready:
         spec, request = self.plan.spec, self.plan.request
         fields = {name: getattr(spec, name) for name in EvalSpec.model_fields}
         fields["min_pass_rate"] = self._gate(bool(self.baseline))
+        fields["baseline"] = self.baseline.run_id if self.baseline else None
         return PlanView.model_construct(
             **fields,
             eval_id=request.eval_id,
             configuration_id=request.configuration_id,
-            baseline=self.baseline.run_id if self.baseline else None,
             prompt_count=len(spec.prompts),
             planned=spec.attempt_count,
             secret_names=spec.env_names,
@@ -69,11 +70,18 @@ class Ready:
             return None
         return estimate(spec, [self.library.store.attempts.recent(eval_id, a) for a in spec.agent])
 
-    def build_images(self, notes: Notes) -> None:
+    def warnings(self) -> Iterator[str]:
         spec = self.plan.spec
         indexes = range(len(spec.prompts)) if spec.gate is not None else ()
         if bare := sum(not spec.judges_for(i) and not spec.checks_for(i) for i in indexes):
-            notes.note(f"No check or criterion grades {plural(bare, 'prompt')}: those cannot pass.")
+            yield f"No check or criterion grades {plural(bare, 'prompt')}: those cannot pass."
+        if self.baseline:
+            from lightsage.service.scores import foresee
+
+            if (at_best := foresee(spec, self.baseline)).undecided:
+                yield f"This run cannot show that it is no worse. {at_best.message}"
+
+    def build_images(self, notes: Notes) -> None:
         plan, versions = self.plan, self.launch.versions
         if not plan.docker:
             return
@@ -95,14 +103,13 @@ class Ready:
         return Job(self.run_id, lock, self._image, resumed=bool(self.retaken))
 
     def _save_for_judge(self, run: Run) -> Job:
-        store = self.library.store
-        before = store.runs.record(run.id).spec
-        undo = Grading({name: before[name] for name in _GRADING}, run.min_pass_rate)
-        fields = self.plan.spec.model_dump(mode="json", include=_GRADING)
-        grading = Grading(fields, self._gate(bool(run.baseline_id)))
-        lock = store.lifecycle.reopen_for_judge(run.id, grading)
-        rest: Status = "failed" if run.status == "completed" else run.status
-        return Job(run.id, lock, None, True, (rest, run.error) if run.error else None, undo)
+        lock = self.library.store.lifecycle.reopen_for_judge(
+            run.id,
+            self.plan.spec.model_dump(mode="json", include=_GRADING),
+            gate=self._gate(bool(run.baseline_id)),
+            own_judge=self.plan.own_judge,
+        )
+        return Job(run.id, lock, None, resumed=True, rejudged=True)
 
     def _record(self) -> RunRecord:
         spec, request, lent = self.plan.spec, self.plan.request, self.library.lent
@@ -114,6 +121,7 @@ class Ready:
             {name: lent[v] for name, v in spec.secrets("placeholders").items() if v in lent},
             self.plan.lifted.digests(self.library.vault),
             self.launch.versions,
+            self.plan.own_judge,
         )
 
     def _eval(self) -> str | Draft:
@@ -133,7 +141,7 @@ def plan_run(sources: list[Source], settings: Settings, faults: Faults) -> Ready
         from lightsage.service.scores import find_baseline
 
         with faults.caught_at("baseline"):
-            baseline = find_baseline(library.store, given)
+            baseline = find_baseline(library.store, given, launch.request.eval_id)
     plan = make_plan(launch, settings, faults)
     return Ready(plan, launch, library, new_id("run"), baseline=baseline)
 
@@ -183,6 +191,9 @@ def _ended_run(run_id: str, library: Library) -> Run:
 def _override(launch: Launch, given: Layer, run_id: str, library: Library, faults: Faults) -> None:
     for name in given.fields & {"concurrency", *_GRADING}:
         setattr(launch.request, name, getattr(given.spec, name))
+    launch.own_judge = (
+        library.store.runs.record(run_id).own_judge and "judge_model" not in given.fields
+    )
     cap, spent = launch.request.max_cost, library.store.runs.spent(run_id)
     if cap is not None and spent >= cap:
         faults.add(f"The run has spent ${spent:.4g}, and its cap is ${cap:g}.", "Raise --max-cost.")

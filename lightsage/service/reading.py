@@ -33,8 +33,9 @@ class Reader:
         return run
 
     def compare(self, run_id: str | None, baseline: str) -> Comparison:
-        run_id = self.resolve(run_id)
-        return scores.against(self.store, run_id, scores.find_baseline(self.store, baseline))
+        run = self.store.runs.get(self.resolve(run_id), 0, 0)
+        found = scores.find_baseline(self.store, baseline, run.eval_id, but=run.id)
+        return scores.against(self.store, run.id, found)
 
     def troubles(self, run_id: str) -> list[Group]:
         return self.store.sums.troubles(run_id)

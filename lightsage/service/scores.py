@@ -5,7 +5,7 @@ from pathlib import Path
 from lightsage.core.errors import LightsageError
 from lightsage.core.ids import names_a_run
 from lightsage.inputs.baseline import read_export
-from lightsage.models.request import MAX_ATTEMPTS
+from lightsage.models.request import MAX_ATTEMPTS, EvalSpec
 from lightsage.models.result import ACTIVE
 from lightsage.models.run import Run
 from lightsage.models.statistics import Comparison, Scorecard, Statistics
@@ -46,13 +46,26 @@ def card_of(store: Store, run_id: str) -> Scorecard:
     return Scorecard(run_id=run_id, conditions=conditions(store, run), cells=cells)
 
 
-def find_baseline(store: Store, given: str) -> Scorecard:
-    """A run's id, `latest`, or the path of a JSONL export."""
+def foresee(spec: EvalSpec, baseline: Scorecard) -> Comparison:
+    """As it would be if every attempt passed."""
+    counts = dict.fromkeys(("passed", "graded", "planned"), spec.runs)
+    cells = [
+        scorecard.new_score(index, prompt.id, prompt.text, agent, **counts)
+        for index, prompt in enumerate(spec.prompts)
+        for agent in spec.agent
+    ]
+    return compare(baseline, Scorecard(run_id="", conditions={}, cells=cells))
+
+
+def find_baseline(store: Store, given: str, eval_id: str | None, but: str = "") -> Scorecard:
+    """A run's id, or the path of a JSONL export. `latest` is of this eval, if it has had a run."""
     if not given.strip():
         raise LightsageError("invalid_input", "--baseline is empty.", "Name a run or an export.")
     if names_a_run(given):
         store.lifecycle.active()
-        return card_of(store, store.runs.resolve(given.strip()))
+        latest = given.strip() == "latest"
+        found = store.runs.last_graded(eval_id, but) if latest else store.runs.resolve(given)
+        return card_of(store, found)
     return read_export(Path(given).expanduser())
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from itertools import product
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from sqlalchemy import Connection, delete, insert, select, update
 
@@ -25,13 +25,6 @@ Output = Literal["install_output", "before_run_output", "after_run_output"]
 _RUNNER_DIED = Failure(
     phase="runner", code="runner_died", message="The runner's process ended before the run did."
 )
-
-
-class Grading(NamedTuple):
-    """The part of a run that judging it again may change."""
-
-    fields: dict[str, Any]
-    gate: float | None
 
 
 class Lifecycle:
@@ -83,21 +76,15 @@ class Lifecycle:
         with self._database.write() as connection:
             _must_have_ended(connection, run_id)
             requeue(connection, run_id, statuses)
-            _change_spec(connection, run_id, {"max_cost": max_cost})
+            spec = connection.execute(select(runs.c.spec).filter_by(id=run_id)).scalar_one()
+            _set(connection, run_id, spec=spec | {"max_cost": max_cost})
             return self._restart(connection, run_id, "Resumed")
 
-    def reopen_for_judge(self, run_id: str, grading: Grading) -> int:
+    def reopen_for_judge(self, run_id: str, fields: dict[str, Any], **columns: Any) -> int:
         with self._database.write() as connection:
             _must_have_ended(connection, run_id)
-            verdicts.set_aside(connection, run_id)
-            _change_spec(connection, run_id, grading.fields, gate=grading.gate)
+            verdicts.set_aside(connection, run_id, fields, **columns)
             return self._restart(connection, run_id, "Judging")
-
-    def undo_judging(self, run_id: str, grading: Grading) -> None:
-        """For the runner of `reopen_for_judge`, before it finishes."""
-        with self._database.write() as connection:
-            verdicts.bring_back(connection, run_id)
-            _change_spec(connection, run_id, grading.fields, gate=grading.gate)
 
     def amend(self, run_id: str, result_id: str, change: Callable[[Result], None]) -> Result:
         """Change the verdict of an attempt whose run has ended."""
@@ -110,7 +97,7 @@ class Lifecycle:
         return result
 
     def _restart(self, connection: Connection, run_id: str, verb: str) -> int:
-        blank = dict.fromkeys(("error", "completed_at", "tally"))
+        blank = dict.fromkeys(("error", "rejudge_error", "completed_at", "tally"))
         _set(connection, run_id, status="running", cancel_requested=False, **blank)
         return self._start(connection, run_id, verb)
 
@@ -157,6 +144,7 @@ class Lifecycle:
     ) -> None:
         if _status(connection, run_id) not in ACTIVE:
             return
+        rest, error = verdicts.settle(connection, run_id, (rest, error))
         if error:
             end_active(connection, run_id, rest, error)
         tally = count_attempts(connection, run_id)
@@ -197,11 +185,6 @@ def _status(connection: Connection, run_id: str) -> Status | None:
 
 def _set(connection: Connection, run_id: str, **values: object) -> None:
     connection.execute(update(runs).filter_by(id=run_id), values)
-
-
-def _change_spec(connection: Connection, run_id: str, new: dict[str, Any], **more: object) -> None:
-    spec = connection.execute(select(runs.c.spec).filter_by(id=run_id)).scalar_one()
-    _set(connection, run_id, spec=spec | new, **more)
 
 
 def _must_have_ended(connection: Connection, run_id: str) -> None:

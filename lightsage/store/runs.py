@@ -26,7 +26,7 @@ from lightsage.store.tables import attempts, prompts, run_tags, runs, saved
 
 _DETAILS = ["install_output", "before_run_output", "after_run_output"]
 _DETAILS += ["image_rebuilt", "repository_commit"]
-_WHOLE = select(*(column for column in runs.c if column.name != "baseline"))
+_WHOLE = select(*(column for column in runs.c if column.name not in ("baseline", "undo")))
 _OVERVIEW = select(*(c for c in _WHOLE.selected_columns if c.name not in _DETAILS))
 Tally = list[tuple[Status, bool | None, int]]
 
@@ -43,6 +43,8 @@ class RunRecord:
     """For a placeholder that a saved entry can fill: that entry's id, and its own name for it."""
     digests: dict[str, str] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
+    own_judge: bool = False
+    """Its `openai:` judge is the user's own server."""
 
 
 class Runs:
@@ -58,6 +60,19 @@ class Runs:
         if found is None:
             raise _no_such_run(run_id, f" in {self._database.home}")
         return found
+
+    def last_graded(self, eval_id: str | None, but: str) -> str:
+        """The newest that has ended with some verdict, by preference of this eval."""
+        graded = select(attempts.c.id).filter_by(run_id=runs.c.id, status="completed")
+        graded = graded.where(attempts.c.passed.is_not(None))
+        query = select(runs.c.id).where(runs.c.id != but, runs.c.completed_at.is_not(None))
+        query = query.where(graded.exists()).order_by(runs.c.created_at.desc()).limit(1)
+        with self._database.read() as connection:
+            own = connection.scalar(query.where(runs.c.eval_id == eval_id))
+            if found := own or connection.scalar(query):
+                return str(found)
+        message = "--baseline latest: no earlier run has a verdict."
+        raise LightsageError("not_found", message, "Run it once with --without baseline.")
 
     def page(self, wanted: RunFilter, offset: int, limit: int) -> Page[RunOverview]:
         query = _OVERVIEW.order_by(runs.c.created_at.desc()).offset(offset).limit(limit + 1)
@@ -148,7 +163,16 @@ def _overview(connection: Connection, row: Row[*tuple[Any, ...]]) -> dict[str, A
         "runs",
         "environment",
     )
-    own = ("id", "eval_id", "configuration_id", "baseline_id", "status", "error", "setup_only")
+    own: tuple[str, ...] = (
+        "id",
+        "eval_id",
+        "configuration_id",
+        "baseline_id",
+        "status",
+        "error",
+        "setup_only",
+    )
+    own += ("rejudge_error",)
     return {
         **{name: spec[name] for name in shown},
         **{name: getattr(row, name) for name in own},

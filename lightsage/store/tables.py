@@ -66,6 +66,7 @@ runs = Table(
     Column("cancel_requested", Boolean, nullable=False),
     Column("setup_only", Boolean, nullable=False),
     Column("image_rebuilt", Boolean, nullable=False),
+    Column("own_judge", Boolean, nullable=False),
     Column("gate", Float),
     Column("baseline_id", Text),
     Column("repository_commit", Text),
@@ -74,6 +75,9 @@ runs = Table(
     Column("created_at", DateTime(timezone=True), nullable=False),
     Column("completed_at", DateTime(timezone=True)),
     Column("error", JSON),
+    # While it is judged again: what to go back to if no verdict comes. Then, why it went back.
+    Column("undo", JSON(none_as_null=True)),
+    Column("rejudge_error", JSON),
     # The count of attempts by status and verdict, once the run has ended.
     Column("tally", JSON(none_as_null=True)),
     Column("spec", JSON, nullable=False),

@@ -73,10 +73,21 @@ def test_rejudge_that_gets_no_verdict_changes_nothing(quick, model):
         "eval-runs", "rejudge", run_id="latest", judge="New.", judge_model=by_model(model, m=DOWN)
     )
 
-    assert (failed.code, failed.json["error"]["code"]) == (3, "judge_unavailable")
-    after = quick.retrieve().json
-    assert after == first.json | {"completed_at": after["completed_at"]}
+    assert (failed.code, failed.json["rejudge_error"]["code"]) == (3, "judge_unavailable")
+    assert failed.json == first.json | {
+        k: failed.json[k] for k in ("completed_at", "rejudge_error")
+    }
+    assert quick("evals", "monitor", "--run-id", "latest").code == 3
     assert quick.analysis(first.results[0])["judge"]["replies"] == [judge_reply("PASS")]
+
+
+def test_provider_never_takes_the_place_of_an_own_judge(quick, model):
+    quick.env["LIGHTSAGE_JUDGE_BASE_URL"] = f"{model.url}/own"
+    quick.run(judge="A.", judge_model="openai:local")
+    del quick.env["LIGHTSAGE_JUDGE_BASE_URL"]
+
+    assert "your own server" in quick.ask("eval-runs", "rejudge", run_id="latest").error["message"]
+    assert len(model.judge_requests) == 1
 
 
 def test_killed_rejudge_is_resumed_and_never_mixes_old_with_new(lightsage, model):
@@ -163,6 +174,8 @@ def test_check_files_that_cannot_work_are_refused(quick):
     assert "is not a folder" in refusal(check_files="nothing")
     assert "would undo the agent's work" in refusal(repository="app")
     assert "is for checks, and there is none" in refusal(check=[])
+    (quick.folder / "app/link").symlink_to("../elsewhere")
+    assert "has a link, link, that leads out" in refusal()
 
 
 def test_shipped_traces_are_balanced_and_split_by_task():

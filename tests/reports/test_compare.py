@@ -62,6 +62,7 @@ def test_baseline_replaces_the_gate_and_needs_no_database(quick):
     summary = quick("eval-runs", "export", "--run-id", "latest", "--format", "markdown").stdout
     assert "4/4 passed then, 0/4 now" in summary
 
+    assert quick.run("--setup-only", network="none").code == 0
     mended = steered(quick, 4, baseline="latest")
     assert (mended.code, mended.json["comparison"]["verdict"]) == (0, "better")
     again = quick.ask("eval-runs", "compare", run_id=broke.json["id"], baseline=mended.json["id"])
@@ -77,6 +78,8 @@ def test_what_could_hide_a_regression_is_undecided(quick):
 
     assert undecided(4, breaks=0) == (3, "errors")
     assert undecided(1, runs=1) == (3, "too_few_attempts")
+    foreseen = steered(quick, 1, "--dry-run", runs=1, baseline=good)
+    assert "takes about 4 repeats" in foreseen.stderr
     assert undecided(1, runs=1, prompt="Another task.") == (3, "no_match")
     assert undecided(3, min_pass_rate=0.9) == (1, None)
 
@@ -143,3 +146,11 @@ def test_prompt_that_broke_for_every_agent_is_caught_though_no_cell_shows_it():
 
     assert (said.verdict, said.message) == ("worse", "The pass rate fell on prompt 0.")
     assert [cell.verdict for cell in said.cells].count("worse") == 4
+
+
+def test_errors_in_the_baseline_can_hide_a_regression_too():
+    before, after = (card([(None, f"Task {i}", {"command:a": 2}) for i in range(9)]) for _ in "12")
+    for old, new in list(zip(before.cells, after.cells, strict=True))[1:]:
+        old.passed = old.graded = new.passed = 0
+
+    assert compare(before, after).undecided == "errors"

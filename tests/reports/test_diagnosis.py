@@ -45,6 +45,11 @@ def diagnosed(*steps, prompt="Do it.", check=(1, ""), **fields):
         ("python a.py", 'File "a.py", line 401\nValueError', 1, "command_failed", "python a.py"),
         ("cat api.md", "Without a key you get HTTP 401.", 0, "no_failed_step", "check"),
         ("acme --help", "Exits 4 on HTTP 401.", 0, "no_failed_step", "check"),
+        ("cat > a.py <<'E'\nimport b\nE\npython3 a.py", "Oops", 1, "command_failed", "python a.py"),
+        ("acme sync \\\n  --project x", "HTTP 401", 1, "auth", "acme sync"),
+        ("acme login && npm test", "acme: HTTP 401", 1, "auth", "acme login"),
+        ("pytest", "> raise Unauthorized()\nE assert 0", 1, "command_failed", "pytest"),
+        ("git status", "fatal: not a git repository", 128, "no_failed_step", "check"),
         ("grep -r key .", "", 1, "no_failed_step", "check"),
     ],
 )
@@ -61,6 +66,18 @@ def test_step_that_the_agent_got_past_is_not_the_blocker():
 
     assert diagnosed(wrong, helped, denied).signal == "unknown_flag"
     assert diagnosed(wrong, ("acme add --tag x", "", 0), denied).evidence[0].event_id == 5
+
+
+def test_probes_are_passed_over_and_reading_docs_mends_nothing():
+    found = diagnosed(
+        ("python a.py", "bash: python: command not found", 127),
+        ("python3 -c 'import acme'", "No module named 'acme'", 1),
+        ("python3 -m pip install acme", "", 0),
+        ("curl http://a.test/api", "Unauthorized", 0),
+        ("curl http://a.test/docs", "Welcome", 0),
+    )
+
+    assert (found.signal, found.evidence[0].event_id) == ("auth", 7)
 
 
 @pytest.mark.parametrize(
@@ -82,8 +99,9 @@ def test_layer_is_where_the_agent_read_the_wrong_name(read, prompt, layer):
 
 
 def test_endings_with_no_failed_step():
-    assert diagnosed(check=(127, "pytest: not found")).layer == "eval_design"
-    assert diagnosed(check=(1, "cannot import name 'Api'")).subject == "Api"
+    assert diagnosed(check=(127, "sh: 1: pytest: not found")).layer == "eval_design"
+    assert diagnosed(check=(1, "No module named 'solution'")).signal == "no_failed_step"
+    assert diagnosed(check=(1, "HTTP 503")).signal == "server_error"
     assert diagnosed(("acme watch", "", 0), timed_out=True).signal == "timeout"
 
 

@@ -31,7 +31,10 @@ def print_comparison(comparison: Comparison) -> None:
         line((f"Only in the {cell.only_in}: ", "dim"), place)
     rest(len(comparison.unmatched) - _MOST, "unmatched cell")
     for each in comparison.differences[:_MOST]:
-        line((f"Differs in {each.what}: ", "dim"), f"{each.baseline or '-'} -> {each.run or '-'}")
+        line(
+            (f"Differs in {each.what}: ", "dim"),
+            f"{each.baseline or 'none'} -> {each.run or 'none'}",
+        )
     rest(len(comparison.differences) - _MOST, "difference")
     line((headline(comparison), _STYLES[comparison.verdict]))
     line(comparison.message)
@@ -55,6 +58,6 @@ def print_findings(findings: Findings) -> None:
         print_diagnosis(finding, with_ids=True)
         line()
     if not findings.data:
-        line("No attempt failed.")
+        line("No attempt has a failing verdict or an error.")
     if left := findings.diagnosed - sum(finding.attempts for finding in findings.data):
         line((f"{plural(left, 'more attempt')} failed for rarer reasons.", "dim"))

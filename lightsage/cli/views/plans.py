@@ -15,11 +15,7 @@ def print_plan(plan: PlanView) -> None:
     factors = (plan.prompt_count, "prompt"), (len(plan.agent), "agent"), (plan.runs, "repeat")
     matrix = " x ".join(plural(*factor) for factor in factors)
     line((f"{matrix} = {plural(plan.planned, 'attempt')}, {plan.concurrency} at a time", "bold"))
-    sections = {"Eval": [plan.eval_id, plan.configuration_id]} | spec_sections(plan)
-    if plan.baseline:
-        own = sections["Gate"] if plan.min_pass_rate is not None else []
-        sections["Gate"] = [*own, f"no worse than {plan.baseline}"]
-    print_sections(sections)
+    print_sections({"Eval": [plan.eval_id, plan.configuration_id]} | spec_sections(plan))
     if guess := plan.estimate:
         cost = "" if guess.cost_usd is None else f" and {dollars(guess.cost_usd)}"
         basis = plural(guess.based_on, "earlier attempt")
@@ -57,8 +53,14 @@ def spec_sections(spec: EvalSpec) -> dict[str, Sequence[str | None]]:
         "Forwarded": [str(port) for port in spec.forward],
         "Timeouts": [f"agent {spec.timeout:g} s, other commands {spec.command_timeout:g} s"],
         "Cost cap": [dollars(spec.max_cost) if spec.max_cost else None],
-        "Gate": ["none" if spec.gate is None else f"{percent(spec.gate)} of attempts pass"],
+        "Gate": _gates(spec),
     }
+
+
+def _gates(spec: EvalSpec) -> list[str]:
+    share = spec.min_pass_rate if spec.baseline else spec.gate
+    gates = [] if share is None else [f"{percent(share)} of attempts pass"]
+    return gates + ([f"no worse than {spec.baseline}"] if spec.baseline else []) or ["none"]
 
 
 def _prompt(prompt: Prompt) -> str:

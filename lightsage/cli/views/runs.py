@@ -122,6 +122,8 @@ def _print_trouble(run: Run) -> None:
         for command in run.after_run_output
         if command.status != "succeeded"
     ]
+    if run.rejudge_error:
+        notes.append(f"No new verdict came, so the old ones stand. {run.rejudge_error.message}")
     if run.image_rebuilt:
         notes.append("A resume installed again, so attempts may have met different versions.")
     if notes:

@@ -18,7 +18,7 @@ _LAYERS: dict[str, Layer] = {
     "setup": "configuration",
     "mcp": "cli_or_mcp",
 }
-_UNRUNNABLE = (126, 127)
+_NOT_FOUND = 127
 _SKILL = re.compile(r"SKILL\.md|/skills/|^(?:activate_)?skill:", re.IGNORECASE)
 _MISLEADING = (signals.FLAG, signals.COMMAND, signals.METHOD, signals.PACKAGE, signals.NOT_FOUND)
 
@@ -151,10 +151,12 @@ def _by_ending(result: Result, stuck: list[Step], events: Callable[[], Events]) 
     for check in failed:
         step = Step(None, one_line(check.command, 300), line=gist(check.output))
         step.signal = signals.find_signal(excerpt(check.output, SEARCHED))
-        if step.signal and step.signal.kind is not signals.PROGRAM and not stuck:
+        # A name that is missing from a check's point of view is mostly work that was left undone.
+        if step.signal and not step.signal.name and not stuck:
             step.line, step.actions = step.signal.line, ["the check"]
             return _by_signal(result, step, events)
-        if check.exit_code in _UNRUNNABLE and not stuck:
+        on_path = step.signal and step.signal.kind is signals.PROGRAM and "/" not in check.command
+        if check.exit_code == _NOT_FOUND and on_path and not stuck:
             words = f"The check `{step.call}` cannot be run", "Install what it calls, or mend it."
             return _made(result, step, "eval_design", "broken_check", step.call, words)
     if stuck and not result.timed_out:
@@ -166,7 +168,13 @@ def _by_ending(result: Result, stuck: list[Step], events: Callable[[], Events]) 
         words = "Agents run out of time", "See what the last step waits for, or raise --timeout."
         return _made(result, last, "insufficient_evidence", "timeout", "", words)
     unmet, verdicts = _unmet(result), {v.verdict for v in settled(result.grader_results)}
-    if not failed and not result.label and "FAIL" not in verdicts:
+    if label := result.label:
+        words = f"Labelled a fail: {label.reason}", "Add a check or a criterion that catches this."
+        return _made(result, last, "eval_design", "labelled", label.reason, words)
+    if not failed and result.disagreements and "FAIL" not in verdicts:
+        words = f"The judges are split on: {unmet}", "Sharpen the criterion, or add a judge."
+        return _made(result, last, "eval_design", "judges_split", unmet, words)
+    if not failed and "FAIL" not in verdicts:
         fix = "Ask in the prompt for a step that shows it, or test it with a --check."
         words = f"The trace neither shows nor refutes: {unmet}", fix
         return _made(result, last, "eval_design", "not_verified", unmet, words)

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 from lightsage.core.text import one_line
@@ -135,6 +136,11 @@ REFUSED = Kind(
     "--allow-host keeps agents from {}",
     "Allow {} if the task needs it.",
 )
+# Source code, and an agent's account of its own work, speak of errors without being one.
+_NO_ERROR = re.compile(
+    r"^(?:[+>] ?|- )?(?:raise|throw|class|def|except|catch|import|from|return|if|#|//)\W"
+    r"|(?i:\b(?:added|handles?|handler|handling|implemented)\b(?![:'\"]))"
+)
 _KINDS = (FLAG, COMMAND, METHOD, PACKAGE, AUTH, NOT_FOUND, RATE_LIMIT, SERVER, NETWORK, PROGRAM)
 
 
@@ -146,9 +152,11 @@ class Signal(NamedTuple):
 
 def find_signal(output: str) -> Signal | None:
     for kind in _KINDS:
-        if match := kind.pattern.search(output):
+        for match in islice(kind.pattern.finditer(output), 20):
             start = max(output.rfind("\n", 0, match.start()) + 1, match.start() - 150)
             line = one_line(output[start : start + 2000].partition("\n")[0], 300)
+            if _NO_ERROR.search(line):
+                continue
             name = next(filter(None, match.groups()), "").rstrip(".@")
             return Signal(kind, name or None, line)
     return None

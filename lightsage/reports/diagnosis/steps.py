@@ -14,7 +14,8 @@ SEARCHED = 8000
 # A pipe or curl hides a failure's exit code. A long output is more likely a page about errors.
 _SHORT = 1500
 _URL = re.compile(r"https?://([^\s/\"'\\<>|;)`]{1,200})[^\s\"'\\<>|;)`?#]{0,500}")
-_ASKS_FOR_HELP = re.compile(r"\s(?:--help|-h|help|--version)(?:\s|$)")
+_INSTALL = "an install"
+_ASKS_FOR_HELP = re.compile(r"\s(?:(?:--help|help|--version)(?:\s|$)|-h\s*(?:$|[;&|]|2>))")
 
 
 @dataclass
@@ -31,7 +32,26 @@ class Step:
 
     @property
     def target(self) -> str:
-        return self.actions[-1] if self.actions else "the product"
+        """Of several programs, the one that its error names, or else all."""
+        named = [action for action in self.actions if action.split()[0] in self.line]
+        return ", ".join(dict.fromkeys(named[:1] or self.actions)) or "the product"
+
+    @property
+    def mended_by(self) -> list[str]:
+        """The successes that show the agent got past it."""
+        kind = self.signal.kind if self.signal else None
+        if self.url and kind is not signals.NOT_FOUND:  # Another page of that host shows nothing.
+            return [self.url]
+        return self.actions + [_INSTALL] * (kind in (signals.PACKAGE, signals.PROGRAM))
+
+    @property
+    def successes(self) -> list[str]:
+        if _ASKS_FOR_HELP.search(self.call):
+            return []
+        installs = any(
+            action.endswith((" install", " add", " i", " pip")) for action in self.actions
+        )
+        return [*self.actions, *filter(None, [self.url]), *[_INSTALL] * installs]
 
 
 def troubled_steps(events: Events) -> list[Step]:
@@ -51,10 +71,10 @@ def troubled_steps(events: Events) -> list[Step]:
         elif event.type == "tool_result" and (step := calls.pop(event.tool_call_id, None)):
             if _went_wrong(step, event):
                 troubled.append(step)
-                for action in step.actions:
+                for action in step.mended_by:
                     waiting.setdefault(action, []).append(step)
-            elif not _ASKS_FOR_HELP.search(step.call):
-                for earlier in (s for action in step.actions for s in waiting.pop(action, ())):
+            else:
+                for earlier in (s for action in step.successes for s in waiting.pop(action, ())):
                     earlier.recovered = True
     return [*troubled, printed] if printed and not has_tools else troubled
 
@@ -75,12 +95,14 @@ def _step(event_id: int, call: Event) -> Step:
 
 def _went_wrong(step: Step, result: Event) -> bool:
     output, status = excerpt(result.message, SEARCHED), result.data.get("http_status")
-    failed = bool(result.data.get("is_error") or result.data.get("exit_code"))
+    code = result.data.get("exit_code")
+    failed = bool(result.data.get("is_error") or code)
     if isinstance(status, int) and status >= 400:
         output, failed = f"HTTP {status}\n{output}", True
     elif step.url and not failed and output.startswith("HTTP/"):
         output = output.partition("\n")[0]
-    if failed or (step.actions and len(output) <= _SHORT and not _ASKS_FOR_HELP.search(step.call)):
+    hidden = (step.url or re.search(r"[|;]", step.call) or code is None) and step.successes
+    if failed or (hidden and len(output) <= _SHORT):
         step.signal = find_signal(output)
     step.line = step.signal.line if step.signal else gist(output)
     if step.is_mcp and not failed:  # What a tool returns may be a page about errors.

@@ -20,7 +20,7 @@ def changed_files(material: Material) -> Iterator[File]:
     for result in material.results():
         for index, file in enumerate(result.changed_files):
             if file.change != "deleted":
-                path = "/".join(map(_safe, file.path.split("/")))
+                path = "/".join(map(_safe, (file.path + ".cut" * bool(file.cut_bytes)).split("/")))
                 content = b"".join(material.store.evidence.file(result.id, index))
                 executable = (file.mode or 0) & 0o170100 == 0o100100
                 yield File(

@@ -72,7 +72,7 @@ def _comparison(comparison: Comparison) -> Iterator[str]:
         )
         yield from _table(["Changed prompt", "Agent", "Then", "Now", ""], rows, len(cells))
     notes = [
-        f"- Differs in {_code(d.what)}: {_code(d.baseline or '-')} to {_code(d.run or '-')}"
+        f"- Differs in {_code(d.what)}: {_code(d.baseline or 'none')} to {_code(d.run or 'none')}"
         for d in comparison.differences
     ]
     notes += [

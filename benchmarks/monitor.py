@@ -13,6 +13,7 @@ from pathlib import Path
 from sqlalchemy import insert, select, update
 
 from lightsage.core.ids import new_id
+from lightsage.core.settings import Settings
 from lightsage.models.event import Event
 from lightsage.models.request import EvalSpec
 from lightsage.store import Store
@@ -57,7 +58,7 @@ def latencies(home):
 
 def fill(home, runs, size):
     """Finished runs, with ten events and 1 KB of output for each attempt."""
-    store = Store(home)
+    store = Store(Settings({"LIGHTSAGE_HOME": str(home)}))
     spec = EvalSpec(name="Old", prompts=["Task."], agent=["command:true"], runs=size or 1)
     event = Event(type="message", message="x" * 100)
     for run_id in (new_id("run") for _ in range(runs)):

@@ -17,6 +17,7 @@ from sqlalchemy import insert
 
 from lightsage.agents.base import tool_call, tool_result
 from lightsage.core.ids import new_id
+from lightsage.core.settings import Settings
 from lightsage.judging.grade import grade
 from lightsage.models.event import Event
 from lightsage.models.request import EvalSpec
@@ -87,7 +88,7 @@ def opening(path):
 
 
 def measure(home, size):
-    store, chance = Store(home), random.Random(1)
+    store, chance = Store(Settings({"LIGHTSAGE_HOME": str(home)})), random.Random(1)
     baseline = fill(store, *size[:2], 1, chance)
     fill(store, *size, chance)
     times = {

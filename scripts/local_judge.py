@@ -51,6 +51,7 @@ def wait_for(server, url):
 def main():
     FOLDER.mkdir(exist_ok=True)
     command = [find_server(), "-m", find_model(), "-c", "8192", "-np", "1", "--jinja"]
+    command += ["--flash-attn", "off"]  # On a CPU it is slower.
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     url = f"http://127.0.0.1:{port}"

@@ -8,10 +8,12 @@ from hypothesis import settings
 from lightsage.backends.engine import Engine
 from lightsage.backends.host_network import HostNetwork
 from lightsage.core.settings import Settings
-from tests.support.browser import find_browser
 from tests.support.cli import InProcess, Lightsage
 from tests.support.engine import FaultyEngine, Outside, build_images, remove_run_images
 from tests.support.model import CODEX, HARNESSES, Model
+from tests.support.postgres import Postgres
+from tests.support.programs import find_browser
+from tests.support.server import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -59,6 +61,59 @@ def quick(engine, model, tmp_path):
     with closing(InProcess(tmp_path, model.env)) as quick:
         yield quick
     remove_run_images(engine, quick)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with closing(Postgres()) as postgres:
+        yield postgres
+
+
+@pytest.fixture(scope="session")
+def _server(engine, postgres, tmp_path_factory):
+    with Model() as model:
+        env = model.env | {
+            "LIGHTSAGE_DATABASE_URL": postgres.new_database(),
+            "HIS_OWN": "kept-here",
+        }
+        with closing(Server(tmp_path_factory.mktemp("server"), env)) as server:
+            server.model = model
+            yield server
+    remove_run_images(engine, server.operator)
+
+
+@pytest.fixture
+def server(_server):
+    """On PostgreSQL, with its built-in worker. Tests share it, each in a project of its own."""
+    _server.model.forget()
+    return _server
+
+
+@pytest.fixture
+def remote(server, tmp_path):
+    with closing(server.user(tmp_path)) as remote:
+        remote.model = server.model
+        yield remote
+
+
+@pytest.fixture(params=["local", "http"])
+def either(request):
+    """The same command line on this machine, and then on a server."""
+    if request.param == "http":
+        return request.getfixturevalue("remote")
+    quick = request.getfixturevalue("quick")
+    quick.model = request.getfixturevalue("model")
+    return quick
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def store_settings(request, tmp_path):
+    env = {"LIGHTSAGE_HOME": str(tmp_path)}
+    if request.param == "postgresql":
+        env["LIGHTSAGE_DATABASE_URL"] = request.getfixturevalue("postgres").new_database()
+    yield (opened := Settings(env))
+    if database := opened.shared.get("database"):
+        database.close()
 
 
 @pytest.fixture

@@ -21,6 +21,8 @@ from lightsage.core.text import one_line
 RUN_LABEL = "lightsage.run"
 # Several stores may share an engine. This says whose a container or a run's image is.
 HOME_LABEL = "lightsage.home"
+# So may the workers of one run.
+_WORKER_LABEL = "lightsage.worker"
 _PROCESS_LIMIT = 4096
 _SHARED_MEMORY = 512 * 2**20
 # More at once only queue inside the engine, where they would use up their start-up time.
@@ -30,8 +32,8 @@ _MULTIPLEX = struct.Struct(">BxxxI")
 
 
 class DockerBackend:
-    def __init__(self, engine: Engine, run_id: str, home: str = "") -> None:
-        self._labels = {RUN_LABEL: run_id, HOME_LABEL: home}
+    def __init__(self, engine: Engine, run_id: str, home: str = "", worker: str = "") -> None:
+        self._labels = {RUN_LABEL: run_id, HOME_LABEL: home, _WORKER_LABEL: worker}
         self.start_timeout: float = engine.timeout
         self._engine = engine
         self._run_id = run_id
@@ -110,7 +112,8 @@ class DockerBackend:
     def containers(self) -> list[dict[str, Any]]:
         label = {"label": f"{RUN_LABEL}={self._run_id}"}
         with self._engine.explained():
-            return list(self._engine.api.containers(all=True, filters=label))
+            found = self._engine.api.containers(all=True, filters=label)
+        return [c for c in found if c["Labels"].get(_WORKER_LABEL) == self._labels[_WORKER_LABEL]]
 
     def remove_all(self) -> None:
         deadline = time.monotonic() + _REMOVAL_SECONDS

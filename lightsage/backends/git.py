@@ -7,6 +7,7 @@ import signal
 import subprocess
 import tempfile
 import threading
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,11 +29,12 @@ _OF_ANOTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJ
 class Git:
     timeout: float
     cancel: threading.Event
+    environ: Mapping[str, str]
 
     def fetch(self, source: str, folder: Path) -> str:
         """Put the files of `URL#ref` in `folder`, with no history. Returns the commit."""
         url, _, ref = source.partition("#")
-        return self._fetch(*_without_login(url), ref or "HEAD", folder, 0)
+        return self._fetch(*_without_login(url, self.environ), ref or "HEAD", folder, 0)
 
     def commit_all(self, folder: Path) -> None:
         """A history of one commit, so that the agent can use git and learn nothing from it."""
@@ -72,7 +74,7 @@ class Git:
         return commit
 
     def _run(self, folder: Path, env: dict[str, str], *arguments: str) -> str:
-        own = {k: v for k, v in os.environ.items() if k not in _OF_ANOTHER_REPOSITORY}
+        own = {k: v for k, v in self.environ.items() if k not in _OF_ANOTHER_REPOSITORY}
         with subprocess.Popen(
             ["git", *arguments],
             cwd=folder,
@@ -98,7 +100,7 @@ def _failed(cause: str) -> AttemptError:
     return AttemptError("install", "git_failed", cause.rstrip("."))
 
 
-def _without_login(url: str) -> tuple[str, dict[str, str]]:
+def _without_login(url: str, environ: Mapping[str, str]) -> tuple[str, dict[str, str]]:
     if not url.lower().startswith(("http://", "https://")) or "@" not in urlsplit(url).netloc:
         return url, {}
     parts = urlsplit(url)
@@ -107,7 +109,7 @@ def _without_login(url: str) -> tuple[str, dict[str, str]]:
     env = {"LOGIN_USER": unquote(parts.username or "")}
     env["LOGIN_PASSWORD"] = unquote(parts.password or "")
     # The blank one turns the user's own helpers off, which would store this login.
-    first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+    first = int(environ.get("GIT_CONFIG_COUNT") or 0)
     for number, value in enumerate(("", _HELPER), first):
         env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
     return bare.geturl(), env | {"GIT_CONFIG_COUNT": str(first + 2)}

@@ -69,6 +69,8 @@ class HostNetwork:
         """For every command: the certificates, and the proxy that Docker gives containers."""
         proxy = ProxyConfig.from_dict(load_general_config().get("proxies", {}).get("default", {}))
         trust = dict.fromkeys(_BUNDLES, CA_BUNDLE) if self.certificates else {}
+        if self._settings.remote:
+            return trust
         return {name: str(url) for name, url in proxy.get_environment().items()} | trust
 
     @cached_property

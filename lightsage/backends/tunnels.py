@@ -18,8 +18,16 @@ _TARGET = re.compile(
 _PER_HOP = re.compile(rb"(?im)^(?:proxy-[\w-]+|connection|keep-alive):.*\r\n")
 
 
+Connect = Callable[[str, int], socket.socket]
+"""Raises PermissionError for an address that is out of bounds."""
+
+
+def anywhere(host: str, port: int) -> socket.socket:
+    return socket.create_connection((host, port), _CONNECT_SECONDS)
+
+
 def forward(port: int, pipe: Pipe) -> None:
-    with suppress(OSError), socket.create_connection(("localhost", port), _CONNECT_SECONDS) as far:
+    with suppress(OSError), anywhere("localhost", port) as far:
         _splice(pipe, far)
 
 
@@ -30,7 +38,9 @@ def is_allowed(host: str, port: int, allowed: list[str]) -> bool:
     return any(fnmatchcase(name, own) and only in ("", str(port)) for own, _, only in entries)
 
 
-def proxy(allowed: list[str], refused: Callable[[str], None], pipe: Pipe) -> None:
+def proxy(
+    allowed: list[str], refused: Callable[[str], None], pipe: Pipe, connect: Connect = anywhere
+) -> None:
     """The name is looked up here, so the sandbox cannot give an allowed one another address."""
     head = b""
     while b"\r\n\r\n" not in head and len(head) < _MAX_HEAD and (data := pipe.receive()):
@@ -40,11 +50,13 @@ def proxy(allowed: list[str], refused: Callable[[str], None], pipe: Pipe) -> Non
         if not (target := _TARGET.match(head + b"\r\n")):
             return _answer(pipe, "400 Bad Request", "This proxy takes CONNECT and http:// URLs.")
         host, port = target["host"].decode(), int(target["port"] or 80)
-        if not is_allowed(host, port, allowed):
+        try:
+            if not is_allowed(host, port, allowed):
+                raise PermissionError
+            far = connect(host, port)
+        except PermissionError:
             refused(f"{host}:{port}")
             return _answer(pipe, "403 Forbidden", f"{host} is not an allowed host in this sandbox.")
-        try:
-            far = socket.create_connection((host, port), _CONNECT_SECONDS)
         except (OSError, UnicodeError, OverflowError):
             return _answer(pipe, "502 Bad Gateway", f"{host}:{port} could not be reached.")
         with far:

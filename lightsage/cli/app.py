@@ -15,7 +15,16 @@ from lightsage.core.errors import LightsageError
 
 def _build(wanted: str) -> typer.Typer:
     """Typer takes a while over each command, so only the `wanted` group gets its own."""
-    from lightsage.cli import eval_runs, evals, files, judge_check, machine, saved
+    from lightsage.cli import (
+        connections,
+        eval_runs,
+        evals,
+        files,
+        judge_check,
+        machine,
+        saved,
+        studio,
+    )
 
     app = typer.Typer(
         help="Find out whether coding agents can finish real tasks with your product.",
@@ -27,6 +36,7 @@ def _build(wanted: str) -> typer.Typer:
     )
     app.callback()(_options)
     groups = {"evals": evals.app, "eval-runs": eval_runs.app, "agents": machine.agents}
+    groups |= {"connections": connections.app, "studio": studio.app}
     for name, group in groups.items():
         app.add_typer(group if name == wanted else typer.Typer(help=group.info.help), name=name)
     for name, of in saved.CATALOGUES.items():

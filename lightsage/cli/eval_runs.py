@@ -5,7 +5,7 @@ import sys
 from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -13,6 +13,7 @@ from lightsage.cli import flags
 from lightsage.cli.options import Call, Limit, Offset, ResultId, RunId, command
 from lightsage.cli.output import show
 from lightsage.core.errors import LightsageError
+from lightsage.core.ids import ANY_RUN
 
 app = typer.Typer(help="List, read and control runs.")
 _Status = StrEnum("_Status", "queued running completed failed cancelled interrupted")
@@ -40,11 +41,8 @@ def list_runs(
 ) -> None:
     """List runs, newest first."""
     from lightsage.cli.views import runs
-    from lightsage.models.run import RunFilter
-    from lightsage.service.reading import Reader
 
-    wanted = RunFilter(eval_id=eval_id, tags=tags or [], statuses=[str(s) for s in statuses or []])
-    page = Reader(call.settings).runs(wanted, offset, limit)
+    page = call.api.list_runs(eval_id, tags, cast(Any, statuses), offset, limit)
     filtered = bool(eval_id or tags or statuses or offset)
     show(page, call.output, lambda: runs.print_list(page, offset, filtered=filtered))
 
@@ -52,25 +50,23 @@ def list_runs(
 @command(app, "retrieve")
 def retrieve(
     call: Call,
-    run_id: RunId = None,
+    run_id: RunId = ANY_RUN,
     result_id: ResultId = None,
     offset: Offset = 0,
     limit: Limit = 1000,
 ) -> None:
     """Show a run with its results, or one attempt in full."""
     from lightsage.cli.views import attempts, runs
-    from lightsage.service.reading import Reader
 
-    reader = Reader(call.settings)
     if result_id:
-        result = reader.result(run_id, result_id)
+        result = call.api.result(run_id, result_id)
         show(result, call.output, lambda: attempts.print_result(result))
     else:
-        runs.show_run(reader, run_id, call.output, offset, limit)
+        runs.show_run(call.api, run_id, call.output, offset, limit)
 
 
 @command(app, "cancel")
-def cancel(call: Call, run_id: RunId = None) -> int:
+def cancel(call: Call, run_id: RunId = ANY_RUN) -> int:
     """Stop a run, wait for its cleanup, and show it. Finished attempts stay."""
     from lightsage.cli.monitor import cancel
 
@@ -80,7 +76,7 @@ def cancel(call: Call, run_id: RunId = None) -> int:
 @command(app, "resume", flags.SECRETS | flags.of_launch("concurrency", "max_cost", "detach"))
 def resume(
     call: Call,
-    run_id: RunId = None,
+    run_id: RunId = ANY_RUN,
     retry_errors: Annotated[
         bool, typer.Option("--retry-errors", help="Also those that broke before a verdict.")
     ] = False,
@@ -89,20 +85,16 @@ def resume(
 
     Its secrets were not saved, so give them again. Exits as `evals run` does.
     """
-    from lightsage.cli.launch import resume
-
-    return resume(call, run_id, retry_errors=retry_errors)
+    return call.launcher.resume(call, run_id, retry_errors=retry_errors)
 
 
 @command(app, "rejudge", flags.of_launch(*_JUDGING, "concurrency", "detach"))
-def rejudge(call: Call, run_id: RunId = None) -> int:
+def rejudge(call: Call, run_id: RunId = ANY_RUN) -> int:
     """Grade a run's stored evidence again, with other criteria or judges. No agent runs.
 
     Each attempt keeps its earlier verdicts. Exits as `evals run` does.
     """
-    from lightsage.cli.launch import rejudge
-
-    return rejudge(call, run_id)
+    return call.launcher.rejudge(call, run_id)
 
 
 @command(app, "label")
@@ -114,16 +106,18 @@ def label(
     ],
     reason: Annotated[str, typer.Option("--reason", metavar="TEXT", help="Why.")],
     by: Annotated[str | None, typer.Option("--by", metavar="NAME", help="[your login]")] = None,
-    run_id: RunId = None,
+    run_id: RunId = ANY_RUN,
 ) -> None:
     """Overrule an attempt's verdict. Rates and gates follow; the history stays."""
     from lightsage.cli.views import attempts
-    from lightsage.service.labels import label
+    from lightsage.models.verdict import NewLabel
 
     passed = {"pass": True, "fail": False}.get(verdict)
     with suppress(KeyError, OSError):  # A container's user may have no name.
         by = by or getpass.getuser()
-    result = label(run_id, result_id, (passed, reason, by or "unknown"), call.settings)
+    result = call.api.label(
+        run_id, result_id, NewLabel(passed=passed, reason=reason, by=by or "unknown")
+    )
     show(result, call.output, lambda: attempts.print_result(result))
 
 
@@ -133,7 +127,7 @@ def compare(
     baseline: Annotated[
         str, typer.Option("--baseline", metavar="RUN|FILE", help="A run, or its JSONL export.")
     ],
-    run_id: RunId = None,
+    run_id: RunId = ANY_RUN,
 ) -> int:
     """Say whether a run is worse or better than a baseline, beyond chance.
 
@@ -141,9 +135,8 @@ def compare(
     """
     from lightsage.cli.views.comparison import print_comparison
     from lightsage.reports.gate import baseline_gate
-    from lightsage.service.reading import Reader
 
-    comparison = Reader(call.settings).compare(run_id, baseline)
+    comparison = call.api.compare(run_id, baseline)
     show(comparison, call.output, lambda: print_comparison(comparison))
     return baseline_gate(comparison)
 
@@ -152,7 +145,7 @@ def compare(
 def export(
     call: Call,
     kind: Annotated[_Export, typer.Option("--format", case_sensitive=False, help="What to write.")],
-    run_id: RunId = None,
+    run_id: RunId = ANY_RUN,
     result_id: ResultId = None,
     out: Annotated[
         Path | None,
@@ -162,24 +155,27 @@ def export(
     ] = None,
 ) -> None:
     """Write a run, or one attempt, for a browser, a pull request, CI or another tool."""
+    from lightsage.cli.export import save
     from lightsage.core.text import plain
-    from lightsage.service.export import Export
+    from lightsage.models.machine import Exported
 
-    exported = Export(call.settings, run_id, result_id, kind)
+    chunks = call.api.export(run_id, cast(Any, kind), result_id)
     if out and str(out) != "-":
-        written = exported.save(out)
-        show(written, call.output, lambda: print(plain(f"Wrote {written.path}.")))
-    elif exported.is_binary and sys.stdout.isatty():
+        save(kind, chunks, out)
+        show(
+            Exported(format=kind, path=str(out)), call.output, lambda: print(plain(f"Wrote {out}."))
+        )
+    elif kind == "files" and sys.stdout.isatty():
         raise LightsageError("usage", "That is a tar archive.", "Pipe it, or pass --out FOLDER.")
     else:
-        sys.stdout.buffer.writelines(exported.chunks())
+        sys.stdout.buffer.writelines(chunks)
 
 
 @command(app, "shell", flags.SECRETS)
 def shell(
     call: Call,
     result_id: _Attempt,
-    run_id: RunId = None,
+    run_id: RunId = ANY_RUN,
     script: Annotated[
         str | None, typer.Option("--command", "-c", metavar="SHELL", help="Run this, and leave.")
     ] = None,
@@ -190,13 +186,14 @@ def shell(
     """Open a terminal in a new sandbox: after setup, with an attempt's changed files in place."""
     from lightsage.cli.shell import shell
 
+    if call.connection:
+        remedy = "Get its files with `lightsage eval-runs export --format files`."
+        raise LightsageError("usage", "A shell opens only on local runs.", remedy)
     return shell(call, run_id, result_id, script, setup=not no_setup)
 
 
 @command(app, "delete")
-def delete(call: Call, run_id: RunId = None) -> None:
+def delete(call: Call, run_id: RunId = ANY_RUN) -> None:
     """Delete a run that has ended, with all its evidence."""
-    from lightsage.service.control import delete_run
-
-    deleted = delete_run(run_id, call.settings)
+    deleted = call.api.delete_run(run_id)
     show(deleted, call.output, lambda: print(f"Deleted {deleted.id}."))

@@ -7,6 +7,7 @@ import typer
 from lightsage.cli import flags, saved
 from lightsage.cli.options import AfterId, Call, Limit, Offset, ResultId, RunId, command
 from lightsage.cli.output import show
+from lightsage.core.ids import ANY_RUN
 
 app = typer.Typer(help="Run, save and watch evals.")
 
@@ -18,13 +19,11 @@ def run(call: Call) -> int:
     Exits 0 if the gate is met, 1 if it is missed, 2 on bad input, 3 if errors or a cancellation
     leave it undecided, and 130 if interrupted.
     """
-    from lightsage.cli.launch import launch
-
-    return launch(call)
+    return call.launcher.launch(call)
 
 
 @command(app, "monitor")
-def monitor(call: Call, run_id: RunId = None, after_id: AfterId = 0) -> int:
+def monitor(call: Call, run_id: RunId = ANY_RUN, after_id: AfterId = 0) -> int:
     """Follow one run, or all that are active, and exit as `evals run` would.
 
     With JSON it prints every event, one a line. Ctrl-C leaves the runs alone.
@@ -37,7 +36,7 @@ def monitor(call: Call, run_id: RunId = None, after_id: AfterId = 0) -> int:
 @command(app, "analysis")
 def analysis(
     call: Call,
-    run_id: RunId = None,
+    run_id: RunId = ANY_RUN,
     result_id: ResultId = None,
     offset: Offset = 0,
     limit: Limit = 1000,
@@ -50,31 +49,27 @@ def analysis(
     With --result-id, JSON also holds the judge's input and replies.
     """
     from lightsage.cli.views import attempts, comparison
-    from lightsage.service.analysis import analysis, run_findings
-    from lightsage.service.reading import Reader
 
-    reader = Reader(call.settings)
     if findings:
-        found = run_findings(reader, run_id, result_id)
+        found = call.api.findings(run_id, result_id)
         show(found, call.output, lambda: comparison.print_findings(found))
     else:
-        page = analysis(reader, run_id, result_id, offset, limit)
+        page = call.api.analysis(run_id, result_id, offset, limit)
         show(page, call.output, lambda: attempts.print_analysis(page, offset))
 
 
 @command(app, "trace")
 def trace(
     call: Call,
-    run_id: RunId = None,
+    run_id: RunId = ANY_RUN,
     result_id: ResultId = None,
     after_id: AfterId = 0,
     limit: Limit = 500,
 ) -> None:
     """Show what the agents said and did."""
     from lightsage.cli.views import attempts
-    from lightsage.service.reading import Reader
 
-    page = Reader(call.settings).trace(run_id, result_id, after_id, limit)
+    page = call.api.trace(run_id, result_id, after_id, limit)
     show(page, call.output, lambda: attempts.print_trace(page))
 
 

@@ -20,7 +20,7 @@ def _schema() -> dict[str, Any]:
     return eval_schema({key: flag.help for key, flag in flags.LAUNCH.items()})
 
 
-@command(app, "init")
+@command(app, "init", local=True)
 def init(
     call: Call,
     path: Annotated[Path, typer.Argument(metavar="[FILE]")] = Path("eval.yaml"),
@@ -37,7 +37,7 @@ def init(
     show(written, call.output, lambda: print(plain(text)))
 
 
-@command(app, "schema")
+@command(app, "schema", local=True)
 def schema(call: Call) -> None:
     """Print the JSON Schema of an eval file."""
     dump(_schema(), Format.YAML if call.output is Format.YAML else Format.JSON)

@@ -16,6 +16,13 @@ def _many(names: str, metavar: str, text: str) -> Flag:
     return Flag(names, metavar, text, many=True)
 
 
+CONNECTION = {
+    "connection": Flag(
+        "--connection", "NAME", "Work on this server [LIGHTSAGE_CONNECTION, or local]."
+    ),
+    "api_url": Flag("--api-url", "URL", "Or on this one."),
+    "api_key_env": Flag("--api-key-env", "NAME", "The variable that holds its key."),
+}
 BODY = {"body": Flag("--body", "JSON|@FILE|-", "The same fields as JSON. Flags beat it.")}
 SECRETS = {
     "env": _many("--env", "NAME[=VALUE]", "A secret; NAME alone reads this shell."),

@@ -1,14 +1,13 @@
 """`lightsage judge-check`."""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 import typer
 
 from lightsage.cli import flags
 from lightsage.cli.options import Call, RunId, command
 from lightsage.cli.output import show
-from lightsage.core.errors import LightsageError
 
 app = typer.Typer()
 _Half = StrEnum("_Half", {"tuning": "tuning", "held_out": "held-out"})
@@ -20,7 +19,7 @@ def judge_check(
     labels: Annotated[
         bool, typer.Option("--labels", help="Use the attempts that you have labelled.")
     ] = False,
-    run_id: RunId = None,
+    run_id: RunId = "",
     half: Annotated[
         _Half | None, typer.Option("--half", case_sensitive=False, help="Only 30 of the 60.")
     ] = None,
@@ -31,13 +30,9 @@ def judge_check(
     """
     from lightsage.cli.progress import Progress
     from lightsage.cli.views.judges import print_check
-    from lightsage.judging.known import shipped
     from lightsage.reports.gate import Gate
-    from lightsage.service.judge_check import check_judges, own_labels
 
-    if half and (labels or run_id):
-        raise LightsageError("usage", "--half is for the shipped traces.", "Leave it out.")
-    known = own_labels(call.settings, run_id) if labels or run_id else shipped(half)
-    check = check_judges(known, call.sources(), call.settings, Progress().note)
+    call.api.tell = Progress().note
+    check = call.api.judge_check(call.sources(), labels, run_id or None, cast(Any, half))
     show(check, call.output, lambda: print_check(check))
     return Gate.UNDECIDED if any(judge.errors for judge in check.judges) else 0

@@ -1,11 +1,11 @@
 """Starts, resumes or rejudges a run, and waits for it: progress, signals, the result."""
 
 import signal
-from typing import Any
 
 from lightsage.cli.options import Call
 from lightsage.cli.output import show
 from lightsage.cli.progress import Progress, open_progress
+from lightsage.cli.signals import on_stop_signals
 from lightsage.cli.views import plans, runs
 from lightsage.core.errors import StoreError
 from lightsage.reports.gate import INTERRUPTED, Gate, exit_code
@@ -13,7 +13,7 @@ from lightsage.runner.sandbox_worker import start_worker
 from lightsage.runner.worker import LAST_CHANCE_SECONDS, Worker
 from lightsage.service.launch import Ready, plan_rejudge, plan_resume, plan_run
 from lightsage.service.monitor import Follower
-from lightsage.service.reading import Reader
+from lightsage.service.queued import NOTHING_LEFT
 
 _POLL_SECONDS = 0.1
 
@@ -31,20 +31,19 @@ def launch(call: Call) -> int:
     return _carry_out(ready, call, detach=ready.plan.request.detach)
 
 
-def resume(call: Call, run_id: str | None, *, retry_errors: bool) -> int:
+def resume(call: Call, run_id: str, *, retry_errors: bool) -> int:
     on_stop_signals(signal.default_int_handler)
-    reader = Reader(call.settings)
-    run_id, detach = reader.resolve(run_id), call.flags.pop("detach", False)
+    run_id, detach = call.api.reader.resolve(run_id), call.flags.pop("detach", False)
     (source,), faults = call.sources()
     if ready := plan_resume(run_id, source, call.settings, faults, retry_errors=retry_errors):
         return _carry_out(ready, call, detach=detach)
-    Progress().note("No attempt is left to take up.")
-    return exit_code(runs.show_run(reader, run_id, call.output))
+    Progress().note(NOTHING_LEFT)
+    return exit_code(runs.show_run(call.api, run_id, call.output))
 
 
-def rejudge(call: Call, run_id: str | None) -> int:
+def rejudge(call: Call, run_id: str) -> int:
     on_stop_signals(signal.default_int_handler)
-    run_id, detach = Reader(call.settings).resolve(run_id), call.flags.pop("detach", False)
+    run_id, detach = call.api.reader.resolve(run_id), call.flags.pop("detach", False)
     (source,), faults = call.sources()
     return _carry_out(plan_rejudge(run_id, source, call.settings, faults), call, detach=detach)
 
@@ -61,7 +60,7 @@ def _carry_out(ready: Ready, call: Call, *, detach: bool) -> int:
             return INTERRUPTED
         on_stop_signals(lambda number, _: signals.append(number))
         job, store = ready.save(), ready.library.store
-        follower = Follower(store, brief=True)
+        follower = Follower(call.api, brief=True)
         progress.join(follower.join(job.run_id))
         if detach and not signals:
             from lightsage.service import detached
@@ -73,7 +72,7 @@ def _carry_out(ready: Ready, call: Call, *, detach: bool) -> int:
     try:
         if worker and worker.store_error:
             raise worker.store_error
-        run = runs.show_run(Reader(call.settings), job.run_id, call.output)
+        run = runs.show_run(call.api, job.run_id, call.output)
     except StoreError as error:
         error.exit_code = Gate.UNDECIDED
         raise
@@ -97,10 +96,3 @@ def _wait(worker: Worker, follower: Follower, progress: Progress, signals: list[
                 progress.show(event)
         except StoreError:
             continue  # The worker meets it too, and must be left to clean up.
-
-
-def on_stop_signals(handler: Any) -> None:
-    signal.signal(signal.SIGINT, handler)
-    signal.signal(signal.SIGTERM, handler)
-    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # `nohup` asked us to stay.
-        signal.signal(signal.SIGHUP, handler)

@@ -15,9 +15,8 @@ agents = typer.Typer(help="The agents that a run can use.")
 def list_agents(call: Call) -> None:
     """List the harnesses, their versions and the keys that they need."""
     from lightsage.cli.views import machine
-    from lightsage.service import agents
 
-    page = agents.list_agents(call.settings)
+    page = call.api.list_agents()
     show(page, call.output, lambda: machine.print_agents(page))
 
 
@@ -25,14 +24,13 @@ def list_agents(call: Call) -> None:
 def doctor(call: Call) -> int:
     """Check Docker, the store and the keys. Exits 2 if no run could start."""
     from lightsage.cli.views import machine
-    from lightsage.service.doctor import diagnose
 
-    health = diagnose(call.settings)
+    health = call.api.doctor()
     show(health, call.output, lambda: machine.print_health(health))
     return 0 if health.ok else 2
 
 
-@command(app, "prune")
+@command(app, "prune", local=True)
 def prune(
     call: Call,
     days: Annotated[

@@ -9,15 +9,15 @@ from lightsage.cli.progress import Progress, open_progress
 from lightsage.cli.views import runs
 from lightsage.cli.views.terminal import line
 from lightsage.core.errors import LightsageError
+from lightsage.core.ids import ANY_RUN
 from lightsage.reports.gate import INTERRUPTED, Gate, exit_code, worst
 from lightsage.service.monitor import POLL_SECONDS, Follower
-from lightsage.service.reading import Reader
 
 
-def monitor(call: Call, run_id: str | None, after_id: int) -> int:
-    reader, pretty = Reader(call.settings), call.output is Format.PRETTY
-    follower = Follower(reader.store, brief=pretty)
-    run_ids = [reader.resolve(run_id)] if run_id is not None else follower.watch_all()
+def monitor(call: Call, run_id: str, after_id: int) -> int:
+    api, pretty = call.api, call.output is Format.PRETTY
+    follower = Follower(api, brief=pretty)
+    run_ids = follower.watch_all() if run_id == ANY_RUN else [api.snapshot(run_id).run.id]
     if not run_ids:
         Progress().note("No run is active.")
         return 0
@@ -34,11 +34,7 @@ def monitor(call: Call, run_id: str | None, after_id: int) -> int:
         if pretty and gates:
             line()
         try:
-            run = (
-                runs.show_run(reader, followed, call.output)
-                if pretty
-                else reader.run(followed, 0, 0)
-            )
+            run = runs.show_run(api, followed, call.output) if pretty else api.run(followed, 0, 0)
             gates.append(exit_code(run))
         except LightsageError as error:
             if error.code != "not_found":
@@ -47,15 +43,15 @@ def monitor(call: Call, run_id: str | None, after_id: int) -> int:
     return worst(gates)
 
 
-def cancel(call: Call, run_id: str | None) -> int:
-    reader = Reader(call.settings)
-    run_id = reader.cancel(run_id)
+def cancel(call: Call, run_id: str) -> int:
+    api = call.api
+    run_id = api.cancel_run(run_id).id
     try:
-        _watch(call, Follower(reader.store, brief=True), [run_id], each_step=False)
+        _watch(call, Follower(api, brief=True), [run_id], each_step=False)
     except KeyboardInterrupt:
         Progress().note("Stopped waiting. The run is cancelled all the same.")
         return INTERRUPTED
-    runs.show_run(reader, run_id, call.output)
+    runs.show_run(api, run_id, call.output)
     return 0
 
 

@@ -1,32 +1,47 @@
 """Declares commands. Each takes the output format, and may take a table of flags."""
 
 import inspect
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, wraps
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Protocol
 
 import typer
 
-from lightsage.cli.flags import Flag
+from lightsage.cli.flags import CONNECTION, Flag
 from lightsage.cli.output import CLOSED_PIPE, Format
 
 if TYPE_CHECKING:
     from lightsage.core.settings import Settings
-    from lightsage.inputs.faults import Faults
-    from lightsage.inputs.reading import Source
+    from lightsage.inputs.reading import Given
+    from lightsage.models.team import Connection
+    from lightsage.service.api import Api
 
 RunId = Annotated[
-    str | None, typer.Option("--run-id", metavar="ID", help="A run's id, or `latest`.")
+    str,
+    typer.Option(
+        "--run-id",
+        metavar="ID",
+        help="A run's id, its page's URL, or `latest`.",
+        show_default=False,
+    ),
 ]
+
 ResultId = Annotated[str | None, typer.Option("--result-id", metavar="ID", help="One attempt.")]
 Limit = Annotated[int, typer.Option("--limit", min=1, max=1000, help="The most to show.")]
-Offset = Annotated[int, typer.Option("--offset", min=0, max=2**31, help="How many to skip.")]
+Offset = Annotated[int, typer.Option("--offset", min=0, max=2**31 - 2000, help="How many to skip.")]
 AfterId = Annotated[
     int, typer.Option("--after-id", min=0, max=2**62, help="Start after this event.")
 ]
 _FORMAT = typer.Option("--output-format", case_sensitive=False, help="How to print the result.")
 _JSON = typer.Option("--json", help="Short for --output-format json.")
+
+
+class _Launcher(Protocol):
+    def launch(self, call: "Call") -> int: ...
+    def resume(self, call: "Call", run_id: str, *, retry_errors: bool) -> int: ...
+    def rejudge(self, call: "Call", run_id: str) -> int: ...
 
 
 @dataclass
@@ -35,6 +50,9 @@ class Call:
     flags: dict[str, Any]
     """Those of the table that were given."""
     stray: list[str]
+    server: dict[str, str]
+    """The flags that choose a connection."""
+    connection: "Connection | None" = None
 
     @cached_property
     def settings(self) -> "Settings":
@@ -42,7 +60,35 @@ class Call:
 
         return Settings()
 
-    def sources(self, *, values_needed: bool = True) -> "tuple[list[Source], Faults]":
+    @cached_property
+    def api(self) -> "Api":
+        from lightsage.service.api import Api
+
+        if not self.connection:
+            return Api(self.settings)
+        from lightsage.client.http import Http
+
+        return Api(self.settings, Http(self.connection, self.settings))
+
+    @property
+    def launcher(self) -> _Launcher:
+        if self.connection:
+            from lightsage.cli import remote_launch
+
+            return remote_launch
+        from lightsage.cli import launch
+
+        return launch
+
+    def connect(self, own: dict[str, Any]) -> None:
+        """A pasted URL among the command's `own` arguments becomes its run's id."""
+        pasted = [name for name in ("run_id", "baseline") if "://" in str(own.get(name))]
+        if self.server or pasted or os.environ.get("LIGHTSAGE_CONNECTION", "").strip():
+            from lightsage.cli.connections import choose
+
+            self.connection = choose(self, own, pasted)
+
+    def sources(self, *, values_needed: bool = True) -> "Given":
         """The file, the body and the flags, with the faults of the command line itself."""
         from lightsage.core.text import plural
         from lightsage.inputs.faults import Faults
@@ -64,10 +110,15 @@ class Call:
 
 
 def command(
-    app: typer.Typer, name: str, flags: Mapping[str, Flag] | None = None, text: str | None = None
+    app: typer.Typer,
+    name: str,
+    flags: Mapping[str, Flag] | None = None,
+    text: str | None = None,
+    *,
+    local: bool = False,
 ) -> Callable[[Callable[..., int | None]], None]:
     """The function's first parameter is a `Call`; the others are typer's."""
-    table = flags or {}
+    table, server = flags or {}, {} if local else CONNECTION
 
     def declare(function: Callable[..., int | None]) -> None:
         @wraps(function)
@@ -79,7 +130,10 @@ def command(
                 setproctitle(context.command_path)
             given = {key: own.pop(key) for key in table}
             given = {key: value for key, value in given.items() if value not in (None, False, [])}
-            call = Call(Format.JSON if as_json else output_format, given, context.args)
+            chosen = {key: value for key in server if (value := own.pop(key)) is not None}
+            call = Call(Format.JSON if as_json else output_format, given, context.args, chosen)
+            if server:
+                call.connect(own)
             try:
                 return function(call, **own)
             except BrokenPipeError:  # Typer would exit 1, which means a missed gate.
@@ -91,7 +145,7 @@ def command(
                 own.replace(kind=own.KEYWORD_ONLY)
                 for own in list(inspect.signature(function).parameters.values())[1:]
             ),
-            *(_flag(key, flag) for key, flag in table.items()),
+            *(_flag(key, flag) for key, flag in {**table, **server}.items()),
             _parameter("output_format", Annotated[Format, _FORMAT], Format.PRETTY),
             _parameter("as_json", Annotated[bool, _JSON], False),
         ]

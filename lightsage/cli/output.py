@@ -51,9 +51,7 @@ def dump_event(event: "BaseModel", output_format: Format) -> None:
 def report(error: LightsageError, output_format: Format, *, in_one_line: bool) -> None:
     faults = error.faults if isinstance(error, InputError) else []
     if output_format is not Format.PRETTY:
-        body: dict[str, Any] = {"code": error.code, "message": error.message}
-        body["remedy"] = error.remedy.strip()
-        body |= {"faults": [fault.model_dump() for fault in faults]} if faults else {}
+        body = error.as_json()
         if in_one_line and output_format is Format.JSON:
             print(json.dumps({"error": body}))
         else:

@@ -13,8 +13,7 @@ from lightsage.cli.output import show
 from lightsage.core.errors import LightsageError
 
 if TYPE_CHECKING:
-    from lightsage.models.saved import Saved
-    from lightsage.service.saved import Shelf
+    from lightsage.models.saved import Kind, Saved
 
 Target = Annotated[str | None, typer.Argument(metavar="[ID|NAME]", show_default=False)]
 _NAME = {"name": Flag("--name", "TEXT", "The name that it can be used by.")}
@@ -86,7 +85,8 @@ def add_commands(app: typer.Typer, of: Group) -> None:
 
     @command(app, "create", of.everywhere | of.fields, f"Save a new {noun}.")
     def create(call: Call) -> None:
-        created = _shelf(of, call).create(*call.sources(values_needed=not is_eval))
+        kind, owner = _place(of, call)
+        created = call.api.create(kind, call.sources(values_needed=not is_eval), owner)
         _show(created, call)
 
     @command(app, "list", of.everywhere, "List them, newest first.")
@@ -94,27 +94,31 @@ def add_commands(app: typer.Typer, of: Group) -> None:
         from lightsage.cli.views import saved
 
         _refuse_stray(call)
-        page = _shelf(of, call).page(offset, limit)
+        page = call.api.page(*_place(of, call), offset, limit)
         show(page, call.output, lambda: saved.print_list(page, noun, offset))
 
     @command(app, "retrieve", by_name | (_TO_FILE if is_eval else {}), f"Show one {noun}.")
     def retrieve(call: Call, target: Target = None) -> None:
-        shelf, wanted = _shelf(of, call), _named(of, call, target, "id", "name")
+        (kind, owner), wanted = _place(of, call), _named(of, call, target, "id", "name")
         _refuse_stray(call)
         if out := call.flags.get("out"):
-            shelf.write_file(wanted, Path(out), force="force" in call.flags)
+            from lightsage.inputs.eval_file import eval_file_text, write_new
+
+            text = eval_file_text(call.api.definition(wanted), Path(out))
+            write_new(Path(out), text, force="force" in call.flags)
             typer.echo(f"Wrote {out}.", err=True)
-        _show(shelf.retrieve(wanted), call)
+        _show(call.api.retrieve(kind, wanted, owner), call)
 
     text = "Replace the fields that are given, and keep the others."
 
     @command(app, "update", named | of.fields | of.on_update, text)
     def update(call: Call, target: Target = None) -> None:
-        shelf = _shelf(of, call)
+        kind, owner = _place(of, call)
         # With nothing else to go by, --name says which one, and so renames nothing.
         by = "id" if target or "id" in call.flags else "name"
         wanted = _named(of, call, target, by)
-        _show(updated := shelf.update(wanted, *call.sources(values_needed=not is_eval)), call)
+        given = call.sources(values_needed=not is_eval)
+        _show(updated := call.api.update(kind, wanted, given, owner), call)
         if getattr(updated, "file", None):
             typer.echo("This eval follows its file: a launch of that will undo this.", err=True)
 
@@ -122,9 +126,9 @@ def add_commands(app: typer.Typer, of: Group) -> None:
 
     @command(app, "delete", by_name, text if is_eval else f"Delete a {noun} that is not in use.")
     def delete(call: Call, target: Target = None) -> None:
-        shelf, wanted = _shelf(of, call), _named(of, call, target, "id", "name")
+        (kind, owner), wanted = _place(of, call), _named(of, call, target, "id", "name")
         _refuse_stray(call)
-        deleted = shelf.delete(wanted)
+        deleted = call.api.delete(kind, wanted, owner)
         show(deleted, call.output, lambda: print(f"Deleted {deleted.id}."))
 
 
@@ -134,11 +138,10 @@ _TO_FILE = {
 }
 
 
-def _shelf(of: Group, call: Call) -> "Shelf":
+def _place(of: Group, call: Call) -> "tuple[Kind, str | None]":
     from lightsage.models.saved import Kind
-    from lightsage.service.saved import Shelf
 
-    return Shelf(Kind[of.kind], call.settings, call.flags.pop("owner", None))
+    return Kind[of.kind], call.flags.pop("owner", None)
 
 
 def _named(of: Group, call: Call, target: str | None, *keys: str) -> str:

@@ -12,9 +12,9 @@ from contextlib import contextmanager, nullcontext, suppress
 
 from lightsage.backends.commands import Command
 from lightsage.backends.sandbox import Sandbox
-from lightsage.cli.launch import on_stop_signals
 from lightsage.cli.options import Call
 from lightsage.cli.progress import Progress
+from lightsage.cli.signals import on_stop_signals
 from lightsage.core.errors import CancelledError
 from lightsage.core.masking import MaskedStream, Masker
 from lightsage.reports.gate import INTERRUPTED

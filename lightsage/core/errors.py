@@ -3,6 +3,8 @@
 LightsageError
 ├── InputError       bad input or a missing prerequisite; nothing was started
 ├── StoreError       the database cannot be read or written
+│   ├── OutageError
+│   └── LeaseLostError
 └── AttemptError     an attempt broke before a verdict
     ├── SandboxLostError
     └── BudgetError
@@ -27,6 +29,9 @@ class LightsageError(Exception):
         self.message = message
         self.remedy = remedy
 
+    def as_json(self) -> dict[str, object]:
+        return {"code": self.code, "message": self.message, "remedy": self.remedy.strip()}
+
 
 class InputError(LightsageError):
     def __init__(self, faults: "list[Fault]") -> None:
@@ -37,9 +42,21 @@ class InputError(LightsageError):
         )
         self.faults = faults
 
+    def as_json(self) -> dict[str, object]:
+        return super().as_json() | {"faults": [fault.model_dump() for fault in self.faults]}
+
 
 class StoreError(LightsageError):
     pass
+
+
+class OutageError(StoreError):
+    """The database is away, and may come back. Nothing was written."""
+
+
+class LeaseLostError(StoreError):
+    def __init__(self) -> None:
+        super().__init__("lease_lost", "This worker was silent for too long, and was given up.")
 
 
 class AttemptError(LightsageError):

@@ -4,6 +4,9 @@ import re
 import secrets
 from datetime import UTC, datetime
 
+ANY_RUN = "-"
+"""Stands for no run in particular: that of the attempt that is named, or all."""
+
 
 def new_id(prefix: str) -> str:
     return f"{prefix}_{secrets.token_hex(8)}"
@@ -21,3 +24,7 @@ def is_id(text: str, prefix: str = "[a-z]+") -> bool:
 def names_a_run(text: str) -> bool:
     """Where a file could stand too."""
     return re.fullmatch(r"latest|run_[0-9a-z]+", text.strip()) is not None
+
+
+def is_upload(text: str) -> bool:
+    return re.fullmatch(r"upload_[0-9a-f]{32}", text) is not None

@@ -1,20 +1,24 @@
-"""Logs of the runner's own faults, on stderr."""
+"""Logs, as JSON lines on stderr."""
 
 import sys
 import traceback
 from collections.abc import Callable
+from typing import Any
 
 
-def log_exception(event: str, mask: Callable[[str], str], **fields: str) -> None:
-    """Log the exception being handled. It is a bug of ours, so the traceback is wanted."""
+def logger() -> Any:
     import structlog  # 80 ms that a run without a fault need not pay.
 
-    logger = structlog.wrap_logger(
-        structlog.PrintLogger(sys.stderr),
+    return structlog.wrap_logger(
+        structlog.WriteLogger(sys.stderr),
         processors=[
             structlog.processors.add_log_level,
             structlog.processors.TimeStamper("iso"),
             structlog.processors.JSONRenderer(),
         ],
     )
-    logger.error(event, exception=mask(traceback.format_exc()), **fields)
+
+
+def log_exception(event: str, mask: Callable[[str], str], **fields: str) -> None:
+    """Log the exception being handled. It is a bug of ours, so the traceback is wanted."""
+    logger().error(event, exception=mask(traceback.format_exc()), **fields)

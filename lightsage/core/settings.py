@@ -3,17 +3,31 @@
 import hashlib
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_data_path
 
 from lightsage.core.errors import LightsageError
 
+DEFAULT_PROJECT = "default"
+
 
 @dataclass(frozen=True)
 class Settings:
     environ: Mapping[str, str] = field(default_factory=lambda: dict(os.environ), repr=False)
+    project: str = DEFAULT_PROJECT
+    remote: bool = False
+    """The caller is not on this machine, and may reach nothing of it."""
+    shared: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    """What is slow to open, for every copy of these settings."""
+
+    def for_project(self, project: str) -> "Settings":
+        return replace(self, project=project, remote=True)
+
+    def words(self, name: str) -> list[str]:
+        return (self.get(name) or "").replace(",", " ").split()
 
     def get(self, name: str) -> str | None:
         """A variable's value; a blank one counts as unset, as CI systems leave them."""
@@ -32,11 +46,18 @@ class Settings:
 
     @property
     def start_timeout(self) -> int:
-        seconds = self.get("LIGHTSAGE_START_TIMEOUT") or "120"
+        return self._seconds("LIGHTSAGE_START_TIMEOUT", 120)
+
+    @property
+    def lease_seconds(self) -> int:
+        return self._seconds("LIGHTSAGE_LEASE_SECONDS", 30)
+
+    def _seconds(self, name: str, default: int) -> int:
+        seconds = self.get(name) or str(default)
         if not seconds.isdecimal() or not 0 < int(seconds) <= 86400:
             raise LightsageError(
                 "invalid_setting",
-                "LIGHTSAGE_START_TIMEOUT is not a number of seconds.",
+                f"{name} is not a number of seconds.",
                 "Set it to a whole number from 1 to 86400, or unset it.",
             )
         return int(seconds)

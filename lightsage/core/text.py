@@ -15,6 +15,13 @@ def plain(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def safe_path(path: str) -> str:
+    """One that stays inside its folder, and makes no .git there whose hooks git would run."""
+    names = (f"_{n}" if n.lower() in ("", ".", "..", ".git") else n for n in path.split("/"))
+    short = (name.replace("\0", "_").encode(errors="replace")[:255] for name in names)
+    return "/".join(name.decode(errors="ignore") for name in short)
+
+
 def cut_mark(count: int, unit: str = "characters") -> str:
     return f"\n[lightsage: {count:,} {unit} cut]\n"
 

@@ -27,9 +27,9 @@ class _Line(Model):
     conditions: dict[str, str] = {}
 
 
-def read_export(path: Path) -> Scorecard:
+def read_export(path: Path, name: str) -> Scorecard:
     """A line at a time, since it holds every attempt's answer."""
-    label = f"--baseline {one_line(str(path), 200)}"
+    label = f"--baseline {one_line(name, 200)}"
     card: Scorecard | None = None
     cells: dict[tuple[int, str], Score] = {}
     seen: set[str] = set()

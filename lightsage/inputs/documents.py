@@ -22,7 +22,11 @@ def read_document(path: Path, label: str) -> tuple[Any, Origin]:
     text, origin = read_text(path, label), Origin(label, path.absolute())
     if path.suffix.lower() == ".json":
         return parse_json(text, label), origin
-    return _YamlReader(origin).read(text), origin
+    return parse_yaml(text, origin), origin
+
+
+def parse_yaml(text: str, origin: Origin) -> Any:
+    return _YamlReader(origin).read(text)
 
 
 def parse_json(text: str, label: str) -> Any:

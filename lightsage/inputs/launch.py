@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 
+from pydantic import SecretStr
+
 from lightsage.core.errors import LightsageError
 from lightsage.core.masking import Masker
 from lightsage.core.text import one_line
@@ -15,6 +17,7 @@ from lightsage.models.request import STORED, EvalRequest, EvalSpec
 from lightsage.models.saved import Kind
 from lightsage.store.runs import RunRecord
 from lightsage.store.saved import Record
+from lightsage.store.vault import Vault
 
 
 @dataclass
@@ -30,6 +33,26 @@ class Launch:
     judge_only: bool = False
     own_judge: bool = False
     """So far its judge has been the user's own server, and no provider may take its place."""
+    for_queue: bool = False
+    """A worker will carry it out, so this machine needs no engine."""
+
+    def sealed(self, vault: Vault) -> str:
+        request = self.request.revealed(set(EvalRequest.model_fields))
+        known = [(name, value.get_secret_value()) for name, value in self.known]
+        return vault.seal_json(
+            {
+                "request": request,
+                "known": known,
+                "judge_only": self.judge_only,
+                "own_judge": self.own_judge,
+            }
+        )
+
+    @classmethod
+    def unsealed(cls, token: str, vault: Vault, run_id: str) -> "Launch":
+        data = vault.open_json(token, f"the run {run_id}")
+        request = EvalRequest.model_validate(data.pop("request"), context=STORED)
+        return cls(request, [(name, SecretStr(value)) for name, value in data.pop("known")], **data)
 
 
 def default_name(spec: EvalSpec, masker: Masker) -> str:
@@ -44,7 +67,7 @@ def compose(given: list[Layer], library: Library, faults: Faults) -> Launch:
     launch = Launch(asked)
     path = given[0].origin.file
     if path and not asked.eval_id:
-        launch.own_eval, launch.file = merge(given[:1]).spec, str(path.resolve())
+        launch.own_eval, launch.file = merge(given[:1]).spec, given[0].origin.scope
         given[0].spec.name = launch.own_eval.name = launch.own_eval.name or path.stem
         given[0].fields.add("name")
     saved, configuration = _saved(launch, library)

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import SecretStr
 
 from lightsage.core.errors import LightsageError, suggest
-from lightsage.core.ids import is_id
+from lightsage.core.ids import is_id, is_upload
 from lightsage.core.masking import Masker
 from lightsage.core.settings import Settings
 from lightsage.core.text import one_line
@@ -19,8 +19,7 @@ from lightsage.inputs.placeholders import fill, lift, marks_in, with_values
 from lightsage.inputs.secrets import Secrets
 from lightsage.models.request import SECRET_FIELDS, STORED, EvalSpec
 from lightsage.models.saved import CATALOGUES, Kind
-from lightsage.store import Store
-from lightsage.store.database import FILE_NAME
+from lightsage.store import Store, exists
 from lightsage.store.saved import Draft, Record
 from lightsage.store.vault import Vault
 
@@ -45,6 +44,10 @@ def _set(spec: EvalSpec, kind: Kind, items: list[Any]) -> None:
     setattr(spec, kind.field, items if is_list else next(iter(items), None))
 
 
+def _is_on_github(kind: Kind, item: str) -> bool:
+    return kind is Kind.SKILL and item.count("/") == 1 and item[0].isalnum()
+
+
 def _is_id_of(kind: Kind, item: Any) -> bool:
     return isinstance(item, str) and is_id(item, kind.prefix)
 
@@ -58,12 +61,12 @@ class Library:
 
     @cached_property
     def store(self) -> Store:
-        return Store(self._settings.home)
+        return Store(self._settings)
 
     @property
     def _exists(self) -> bool:
         """Looking for something must not make a store."""
-        return (self._settings.home / FILE_NAME).exists()
+        return exists(self._settings)
 
     def find(self, kind: Kind, id_or_name: str, scope: str | None = None) -> list[Record]:
         return self.store.saved.find(kind, id_or_name, scope) if self._exists else []
@@ -94,7 +97,18 @@ class Library:
             _set(layer.spec, kind, pinned)
         for name in ("cli_source", "check_files"):
             if folder := getattr(layer.spec, name):
-                setattr(layer.spec, name, str(layer.origin.path(folder).resolve()))
+                with faults.caught(name):
+                    setattr(layer.spec, name, None)
+                    setattr(layer.spec, name, self._folder(folder, layer.origin, name))
+
+    def _folder(self, given: str, origin: Origin, field: str) -> str:
+        if is_upload(given):
+            self.store.uploads.require(given)
+            return given
+        if origin.remote:
+            message = f"{origin.name(field)}: {one_line(given, 200)} is not a folder that was sent."
+            raise LightsageError("invalid_input", message, "Check the path.")
+        return str(origin.path(given).resolve())
 
     def _pinned(self, kind: Kind, item: Any, layer: Layer, *, names: bool) -> Any:
         if not isinstance(item, str):
@@ -110,25 +124,39 @@ class Library:
         found = self.find(kind, item) if names else []
         if kind is Kind.CLI or is_url(item):
             return found[0].id if found else item
+        if is_upload(item):
+            return self._folder(item, layer.origin, kind.field)
+        if layer.origin.remote:
+            if found or _is_on_github(kind, item):
+                return found[0].id if found else item
+            raise self._unknown(kind, item, "none was sent", names=names)
+        return self._local(kind, item, layer, found, names=names)
+
+    def _local(
+        self, kind: Kind, item: str, layer: Layer, found: list[Record], *, names: bool
+    ) -> str:
         if "[secret:" in item:
             return str(layer.origin.path(item).absolute())
         try:
             folder = layer.origin.path(item).resolve()
             next(folder.iterdir(), None)
         except (OSError, RuntimeError) as error:
-            if found or (kind is Kind.SKILL and item.count("/") == 1 and item[0].isalnum()):
+            if found or _is_on_github(kind, item):
                 return found[0].id if found else item
-            saved = self.store.saved.names(kind) if self._exists and names else []
-            raise LightsageError(
-                "invalid_input",
-                f"{one_line(item, 200)} is not a folder that can be read "
-                f"({getattr(error, 'strerror', error)}).",
-                suggest(item, saved, otherwise=f"Name a folder, or a saved {kind.noun}."),
-            ) from None
+            cause = str(getattr(error, "strerror", error))
+            raise self._unknown(kind, item, cause, names=names) from None
         if found and found[0].spec[kind.field] not in (str(folder), [str(folder)]):
             message = f"{one_line(item)} is both a folder and {found[0].title}."
             raise LightsageError("ambiguous", message, f"Write ./{item}, or the id.")
         return found[0].id if found else str(folder)
+
+    def _unknown(self, kind: Kind, item: str, cause: str, *, names: bool) -> LightsageError:
+        saved = self.store.saved.names(kind) if self._exists and names else []
+        return LightsageError(
+            "invalid_input",
+            f"{one_line(item, 200)} is not a folder that can be read ({cause}).",
+            suggest(item, saved, otherwise=f"Name a folder, or a saved {kind.noun}."),
+        )
 
     def values(self, record: Record, names: set[str] | None = None) -> dict[str, SecretStr]:
         wanted = record.sealed.keys() if names is None else record.sealed.keys() & names

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from lightsage.core.errors import LightsageError
 from lightsage.core.text import one_line
 
 Place = tuple[str | int, ...]
@@ -23,9 +24,21 @@ class Origin:
     lines: dict[Place, int] = field(default_factory=dict)
     items: dict[Place, str] = field(default_factory=dict)
     """Names for the items of a list that came from somewhere else again."""
+    remote: bool = False
+    """It came over HTTP, and may name no file of this machine."""
+
+    @property
+    def scope(self) -> str | None:
+        """With its name, this tells the eval of one file from that of another."""
+        if not self.file:
+            return None
+        return "remote" if self.remote else str(self.file.resolve())
 
     def path(self, given: str) -> Path:
         """A path in a file is relative to that file."""
+        if self.remote:
+            message = f"{one_line(given)} names a file, and a server reads none of its own for you."
+            raise LightsageError("file", message, "Send its content; the CLI does that.")
         return (self.file.parent if self.file else Path()) / os.path.expanduser(
             given.replace("\0", "?")
         )

@@ -40,9 +40,13 @@ class Source:
     """For an MCP server that has none."""
 
 
+Given = tuple[list[Source], Faults]
+"""A request's sources, lowest first, and the faults that were met in reading them."""
+
+
 def file_source(name: str) -> Source:
     data, origin = read_document(Origin().path(name), one_line(name, 200))
-    return Source(_mapping(data, origin.label), origin)
+    return Source(mapping(data, origin.label), origin)
 
 
 def body_source(body: str) -> Source:
@@ -50,10 +54,10 @@ def body_source(body: str) -> Source:
     label = f"--body {one_line(body, 200)}" if body.startswith("@") else "--body"
     if body == "-" or body.startswith("@"):
         body = read_text(None if body == "-" else Origin().path(body[1:]), label)
-    return Source(_mapping(parse_json(body, label), label), Origin(label), literal=True)
+    return Source(mapping(parse_json(body, label), label), Origin(label), literal=True)
 
 
-def _mapping(data: Any, label: str) -> dict[str, Any]:
+def mapping(data: Any, label: str) -> dict[str, Any]:
     if not isinstance(data, dict):
         what = "is empty" if data is None else "holds no keys, such as prompts and agent"
         remedy = "`lightsage init` writes an example. A list of prompts goes in --prompts-file."
@@ -71,7 +75,9 @@ class _Reading:
         self._origin = source.origin
         self._faults = faults
         self._given: dict[str, Any] = {}
-        self._hidden = [source.origin.file] if source.origin.file else []
+        self._hidden = (
+            [source.origin.file] if source.origin.file and not source.origin.remote else []
+        )
         self._references: set[str] = set()
 
     def layer(self, keys: Collection[str]) -> Layer:
@@ -80,7 +86,8 @@ class _Reading:
         self._read_texts()
         self._read_prompt_files()
         self._read_servers()
-        if isinstance(name := given.get("baseline"), str) and name and not names_a_run(name):
+        name = given.get("baseline")
+        if isinstance(name, str) and name and not names_a_run(name) and not self._origin.remote:
             given["baseline"] = str(
                 self._file("baseline", name)[0].absolute()
             )  # It holds the checks.

@@ -23,7 +23,7 @@ def _keys(properties: dict[str, Any], **more: Any) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "additionalProperties": False, **more}
 
 
-def eval_schema(descriptions: dict[str, str]) -> dict[str, Any]:
+def eval_schema(descriptions: dict[str, str] | None) -> dict[str, Any]:
     strict = EvalRequest.model_json_schema()["properties"]
     texts = _one_or_many(_SCALAR)
     own = {"text": _TEXT, "id": _SCALAR, "judges": texts, "checks": texts}
@@ -45,7 +45,7 @@ def eval_schema(descriptions: dict[str, str]) -> dict[str, Any]:
         **{name: {"anyOf": [{"type": "array", "items": _TEXT}, named]} for name in SECRET_FIELDS},
     }
     described = {
-        name: {"description": (descriptions | _DESCRIPTIONS)[name]}
+        name: ({"description": (descriptions | _DESCRIPTIONS)[name]} if descriptions else {})
         | {key: value for key, value in field.items() if key != "title"}
         for name, field in properties.items()
     }

@@ -15,7 +15,10 @@ def skills_in(folder: Path, label: str, default: str) -> dict[str, Path]:
     found: dict[str, Path] = {}
     for parent, folders, files in os.walk(folder):
         folders[:] = sorted(set(folders) - _PASSED_OVER)
-        if "SKILL.md" in files:
+        # A link that leads out would be read here, and be broken in the sandbox.
+        if "SKILL.md" in files and Path(parent, "SKILL.md").resolve().is_relative_to(
+            folder.resolve()
+        ):
             folders.clear()
             text = Path(parent, "SKILL.md").read_text("utf-8-sig", "replace")
             named = text.startswith("---") and _NAME.search(text.split("\n---")[0])

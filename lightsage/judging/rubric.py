@@ -52,22 +52,26 @@ def _object(**properties: Any) -> dict[str, Any]:
 
 
 def reply_schema(criteria: int, *, counted: bool) -> dict[str, Any]:
-    """A small model repeats itself unless its answers are `counted`; Anthropic refuses that."""
+    """A small model repeats itself unless all it writes is `counted`; Anthropic refuses that."""
+
+    def bounded(schema: dict[str, Any], **bounds: int) -> dict[str, Any]:
+        return schema | bounds if counted else schema
+
+    sentence = bounded({"type": "string"}, maxLength=300)
     # Models write fields in this order, so the reasoning comes before the verdict.
     verdict = _object(
         criterion={"type": "integer", "enum": list(range(1, criteria + 1))},
-        reasoning={"type": "string"},
-        evidence={"type": "array", "items": {"type": "integer"}},
+        reasoning=bounded({"type": "string"}, maxLength=1000),
+        evidence=bounded({"type": "array", "items": {"type": "integer"}}, maxItems=20),
         verdict={"type": "string", "enum": list(get_args(Verdict))},
     )
-    count = {"minItems": criteria, "maxItems": criteria} if counted else {}
     return _object(
-        criteria={"type": "array", "items": verdict, **count},
-        outcome={"type": "string"},
-        bottleneck={"type": "string"},
+        criteria=bounded({"type": "array", "items": verdict}, minItems=criteria, maxItems=criteria),
+        outcome=sentence,
+        bottleneck=sentence,
         blocker=_object(
             evidence={"type": "integer"},
             layer={"type": "string", "enum": list(get_args(Layer))},
-            fix={"type": "string"},
+            fix=sentence,
         ),
     )

@@ -45,15 +45,18 @@ class Analysis(Model):
     bottleneck: str | None
 
 
-class AttemptAnalysis(Model):
+class Gist(Model):
     result_id: str
     agent: str
-    prompt: str
     prompt_index: int
     repeat_index: int
+    analysis: Analysis
+
+
+class AttemptAnalysis(Gist):
+    prompt: str
     status: str
     failure_reasons: list[str]
-    analysis: Analysis
     diagnosis: Diagnosis | None
     criteria_verdicts: list[CriterionVerdict]
     disagreements: list[str]

@@ -62,6 +62,22 @@ class RunEvent(Event):
     repeat_index: int | None
 
 
+class FeedPage(Model):
+    events: list[RunEvent]
+    cursor: int
+    more: bool
+    ended: bool
+    """The run has ended, and these are its last events."""
+
+
+class Activity(Model):
+    active: list[str]
+    """Only for a caller that names no event to start after."""
+    started: dict[str, int]
+    """The runs that were started or resumed since, each with the id of that event."""
+    last_id: int
+
+
 class Snapshot(Model):
     """Where a run stands, for one who joins it now."""
 

@@ -210,6 +210,13 @@ class EvalSpec(Model):
     def checks_for(self, prompt_index: int) -> list[str]:
         return self.checks + self.prompts[prompt_index].checks
 
+    def revealed(self, fields: set[str]) -> dict[str, Any]:
+        """These fields as JSON, with the secrets' values."""
+        data = self.model_dump(mode="json", include=fields)
+        for name in fields.intersection(SECRET_FIELDS):
+            data[name] = {k: v and v.get_secret_value() for k, v in getattr(self, name).items()}
+        return data
+
     def secrets(self, *fields: str) -> dict[str, SecretStr]:
         """The values that are known, of these fields or of all."""
         pairs = (pair for name in fields or SECRET_FIELDS for pair in getattr(self, name).items())
@@ -242,8 +249,9 @@ class PlanView(EvalSpec):
     eval_id: str | None
     configuration_id: str | None
     prompt_count: int
-    planned: int = Field(serialization_alias="attempt_count")
-    secret_names: list[str] = Field(serialization_alias="env_names")
+    planned: int = Field(serialization_alias="attempt_count", validation_alias="attempt_count")
+    secret_names: list[str] = Field(serialization_alias="env_names", validation_alias="env_names")
     estimate: Estimate | None
+    warnings: list[str]
     dry_run: bool = True
     hidden_files: list[str] = Field([], exclude=True)

@@ -32,6 +32,9 @@ class Failure(Model):
     message: str
 
 
+CANCELLED = Failure(phase="runner", code="cancelled", message="The run was cancelled.")
+
+
 class CommandResult(Model):
     command: str
     exit_code: int | None

@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
+from lightsage.models.analysis import Gist
 from lightsage.models.base import Model
 from lightsage.models.result import CommandResult, Failure, Result, Status
 from lightsage.models.statistics import Comparison, Statistics
@@ -19,6 +20,8 @@ class Progress(Model):
     failed: int = 0
     cancelled: int = 0
     interrupted: int = 0
+    retrying: int = 0
+    """Always 0: an attempt is never run again unasked."""
     percent: float = 0
 
 
@@ -55,6 +58,7 @@ class RunOverview(Model):
     eval_name: str
     configuration_id: str | None = None
     status: Status
+    stage: Status
     error: Failure | None
     rejudge_error: Failure | None = None
     """Why its last rejudge gave no verdict, so that the earlier ones stand."""
@@ -90,6 +94,9 @@ class Run(RunOverview):
     statistics: Statistics | None = None
     comparison: Comparison | None = None
     """With its baseline, once it has ended."""
+    warnings: list[str] = []
+    """Only in the answer to its launch."""
+    analysis: list[Gist]
     results: list[Result]
     results_truncated: bool
 
@@ -114,3 +121,15 @@ class Group(Model):
     count: int
     result_id: str
     """One of them."""
+
+
+class Outline(Model):
+    """An attempt, for a list."""
+
+    id: str
+    agent: str
+    prompt_index: int
+    repeat_index: int
+    status: Status
+    passed: bool | None
+    reason: str | None

@@ -28,6 +28,10 @@ class Kind(Enum):
         self.field = field
         """The field of an eval that may name one."""
 
+    @property
+    def route(self) -> str:
+        return self.command.split()[-1]
+
     @classmethod
     def of(cls, id_or_prefix: str) -> "Kind":
         return next(kind for kind in cls if kind.prefix == id_or_prefix.partition("_")[0])
@@ -45,7 +49,7 @@ class Saved(Model):
 class SavedEval(EvalSpec, Saved):
     file: str | None
     hidden_files: list[str] = Field([], exclude=True)
-    secret_names: list[str] = Field(serialization_alias="env_names")
+    secret_names: list[str] = Field(serialization_alias="env_names", validation_alias="env_names")
 
 
 class Named(Saved):
@@ -83,6 +87,15 @@ class SavedServer(Named):
 
 class Skill(Named):
     source: str
+
+
+VIEWS: dict[Kind, type[Saved]] = dict(
+    zip(
+        Kind,
+        (SavedEval, Configuration, Repository, Environment, Cli, SavedServer, Skill),
+        strict=True,
+    )
+)
 
 
 class Deleted(Model):

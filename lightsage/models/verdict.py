@@ -55,13 +55,16 @@ class GraderResult(Model):
     blocker: Blocker | None = None
 
 
-class HumanLabel(Model):
-    """A person's word on an attempt. The newest one counts."""
-
+class NewLabel(Model):
     passed: bool | None
     """None withdraws the earlier labels."""
     reason: str
     by: str
+
+
+class HumanLabel(NewLabel):
+    """A person's word on an attempt. The newest one counts."""
+
     created_at: datetime
 
 

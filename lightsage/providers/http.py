@@ -1,16 +1,21 @@
 """The one HTTP client that a run's gateways and judges share."""
 
+import ssl
+
 import httpx
 
 from lightsage.core.errors import LightsageError
 
 
-def new_client() -> httpx.Client:
+def new_client(*, plain: bool = False) -> httpx.Client:
+    """A `plain` one heeds no proxy, and loads no certificates."""
     try:
         return httpx.Client(
             # A reasoning model may be silent for minutes.
             timeout=httpx.Timeout(900, connect=30),
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=64),
+            trust_env=not plain,
+            verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain else True,
         )
     except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
         raise LightsageError(

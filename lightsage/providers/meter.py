@@ -21,6 +21,12 @@ class Budget:
         self._prices = Prices(prices)
         self._unpriced: str | None = None
         self._lock = threading.Lock()
+        self._refusal: tuple[str, str] | None = None
+
+    def learn(self, spent: float, refusal: tuple[str, str] | None) -> None:
+        """What all workers together have spent, and why the project may spend no more."""
+        with self._lock:
+            self._spent, self._refusal = max(self._spent, spent), refusal
 
     def charge(self, provider: Provider, model: str, tokens: Tokens | None) -> float | None:
         cost = self._prices.cost(provider, model, tokens) if tokens else None
@@ -31,6 +37,8 @@ class Budget:
 
     def check(self) -> None:
         """Raises if no request may start."""
+        if self._refusal:
+            raise BudgetError(*self._refusal)
         if self._cap is None:
             return
         if self._spent >= self._cap:

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from lightsage.backends.sandbox import Owner
 from lightsage.core.errors import AttemptError, LightsageError
+from lightsage.core.settings import Settings
 from lightsage.core.text import one_line
 from lightsage.inputs.faults import Faults
-from lightsage.inputs.secrets import Secrets
+from lightsage.inputs.secrets import Secrets, provider_secrets
 from lightsage.models.request import MAX_REQUEST_BYTES, EvalRequest
 
 _LEFT_OUT = {".git", "__pycache__"}
@@ -23,10 +24,12 @@ class CheckFile(NamedTuple):
     content: bytes
 
 
-def read_check_files(request: EvalRequest, keys: Secrets, faults: Faults) -> list[CheckFile]:
+def read_check_files(request: EvalRequest, settings: Settings, faults: Faults) -> list[CheckFile]:
     if request.check_files and not request.setup_only:
-        with faults.caught_at("check_files"):
-            return _read(request, Path(request.check_files), keys, faults)
+        from lightsage.inputs.uploaded import folder_of
+
+        with faults.caught_at("check_files"), folder_of(request.check_files, settings) as folder:
+            return _read(request, folder, provider_secrets(settings), faults)
     return []
 
 
@@ -35,7 +38,7 @@ def _read(request: EvalRequest, folder: Path, keys: Secrets, faults: Faults) -> 
 
     def fault(what: str, remedy: str) -> LightsageError:
         return LightsageError(
-            "file", f"--check-files: {one_line(str(folder), 200)} {what}.", remedy
+            "file", f"--check-files: {one_line(str(request.check_files), 200)} {what}.", remedy
         )
 
     if not folder.is_dir():

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from lightsage.backends.base import Image, SandboxOptions
 from lightsage.backends.docker import DockerBackend
 from lightsage.backends.images import Notes
+from lightsage.runner.confinement import sandbox_network
 from lightsage.runner.model_access import ModelAccess
 from lightsage.runner.plan import Plan
 from lightsage.store import Store
@@ -47,10 +48,11 @@ class RunContext(JudgeContext):
         super().__init__(plan, store, journal, cancel)
         request = plan.request
         self.notes = notes
-        self.backend = DockerBackend(plan.engine, self.run_id, plan.settings.home_id)
-        self.options = SandboxOptions(
-            image, "none" if request.is_offline else request.network, request.cpus, request.memory
+        self.backend = DockerBackend(
+            plan.engine, self.run_id, plan.settings.home_id, store.database.lease or ""
         )
+        network, _ = sandbox_network(request, plan.settings, install=False)
+        self.options = SandboxOptions(image, network, request.cpus, request.memory)
         self.commit: str | None = None
         """Of the repository, if the run has fetched it before."""
         self.withheld: list[WithheldFile] = []

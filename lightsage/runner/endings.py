@@ -2,13 +2,12 @@
 
 import threading
 
-from lightsage.core.errors import AttemptError, CancelledError, SandboxLostError
+from lightsage.core.errors import AttemptError, CancelledError, LightsageError, SandboxLostError
 from lightsage.core.ids import now
 from lightsage.core.logging import log_exception
 from lightsage.core.masking import Masker
-from lightsage.models.result import Failure, Result
+from lightsage.models.result import CANCELLED, Failure, Result
 
-CANCELLED = Failure(phase="runner", code="cancelled", message="The run was cancelled.")
 # After one of these, every later attempt would break the same way.
 STOPS_THE_RUN = ("disk_full", "docker_unreachable", "budget")
 STOPS_THE_AGENT = ("provider_auth", "provider_credit")
@@ -19,8 +18,9 @@ def failure_of(error: Exception, cancel: threading.Event, masker: Masker) -> Fai
     removed_by_us = cancel.is_set() and isinstance(error, SandboxLostError)
     if removed_by_us or isinstance(error, CancelledError):
         return CANCELLED
-    if isinstance(error, AttemptError):
-        return Failure(phase=error.phase, code=error.code, message=masker.text(str(error)))
+    if isinstance(error, LightsageError):
+        phase = error.phase if isinstance(error, AttemptError) else "runner"
+        return Failure(phase=phase, code=error.code, message=masker.text(str(error)))
     log_exception("internal_error", masker.text)
     message = f"A fault in Lightsage itself: {type(error).__name__}. Please report it."
     return Failure(phase="runner", code="internal_error", message=message)

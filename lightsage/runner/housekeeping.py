@@ -1,17 +1,21 @@
 """Finds what runs have left on the engine. What is live, or not ours, is never among it."""
 
 import re
+import resource
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
 from lightsage.backends.docker import HOME_LABEL, RUN_LABEL
 from lightsage.backends.engine import IMAGE_LABEL, Engine
 from lightsage.backends.images import last_used
+from lightsage.core.errors import SandboxLostError
 from lightsage.core.ids import now
 from lightsage.core.settings import Settings
 from lightsage.models.request import STORED, EvalSpec
-from lightsage.runner.prepare import RUN_IMAGES
+from lightsage.runner.context import RunContext
+from lightsage.runner.prepare import RUN_IMAGES, has_own_image
 from lightsage.store import Store
 from lightsage.store.liveness import RunLock
 
@@ -26,9 +30,9 @@ def cleanup_seconds(spec: EvalSpec) -> float:
     return max(len(spec.cleanup_commands), len(spec.after_run)) * spec.command_timeout
 
 
-def _is_live(settings: Settings, run_id: str) -> bool:
+def _is_live(store: Store, settings: Settings, run_id: str) -> bool:
     """Ask only after listing: a run takes its lock before it makes anything."""
-    return RunLock(settings.home, run_id).is_held()
+    return RunLock(settings.home, run_id).is_held() or run_id in store.lifecycle.in_queue()
 
 
 def _containers(engine: Engine) -> list[dict[str, Any]]:
@@ -43,7 +47,7 @@ def stray_containers(engine: Engine, store: Store, settings: Settings) -> Iterat
         run_id = container["Labels"][RUN_LABEL]
         run = store.runs.find(run_id)
         home = container["Labels"].get(HOME_LABEL)
-        if not (home == settings.home_id if home else run) or _is_live(settings, run_id):
+        if not (home == settings.home_id if home else run) or _is_live(store, settings, run_id):
             continue
         if container["State"] == "running" and home:
             if not run or not run.completed_at:
@@ -62,16 +66,23 @@ def run_images(engine: Engine, store: Store, settings: Settings, *, all_: bool) 
     for image in sorted(found, key=lambda image: image["Created"], reverse=True):
         for tag in image["RepoTags"] or ():
             repository, _, run_id = tag.partition(":")
-            if repository == RUN_IMAGES and not _is_live(settings, run_id):
+            if repository == RUN_IMAGES and not _is_live(store, settings, run_id):
                 run = store.runs.find(run_id)
                 waits = run and (run.status in _RESUMABLE or not run.completed_at)
                 tags += [tag] if all_ or not waits else []
     return tags
 
 
-def drop_older_run_images(engine: Engine, store: Store, settings: Settings) -> None:
-    for tag in run_images(engine, store, settings, all_=False)[_RUN_IMAGES_KEPT - 1 :]:
-        engine.remove_image(tag)
+def tidy_images(context: RunContext) -> None:
+    """When a process has done its work on a run."""
+    plan = context.plan
+    if context.withheld:  # It is of no use without them, and they die with us.
+        plan.engine.remove_image(context.options.image.id)
+    if has_own_image(plan):
+        with suppress(SandboxLostError):
+            tags = run_images(plan.engine, context.store, plan.settings, all_=False)
+            for tag in tags[_RUN_IMAGES_KEPT - 1 :]:
+                plan.engine.remove_image(tag)
 
 
 def unused_cached_images(engine: Engine, store: Store, days: int) -> list[str]:
@@ -84,3 +95,12 @@ def unused_cached_images(engine: Engine, store: Store, days: int) -> list[str]:
     tags = [tag for image in found for tag in image["RepoTags"] or () if _CACHED.fullmatch(tag)]
     oldest = now() - timedelta(days=days)
     return [tag for tag in tags if (image := engine.inspect(tag)) and last_used(image) < oldest]
+
+
+def raise_descriptor_limit() -> None:
+    """Each attempt holds a few, and macOS starts a process with 256."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 10_240 if hard == resource.RLIM_INFINITY else min(hard, 10_240)
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -16,6 +16,7 @@ from lightsage.judging.model import JudgeModel
 from lightsage.models.request import EvalRequest, EvalSpec, Prompt
 from lightsage.providers.catalog import JUDGE_SERVER, Endpoint, Provider
 from lightsage.runner.check_files import CheckFile, read_check_files
+from lightsage.runner.confinement import check_confined
 from lightsage.runner.preflight import (
     check_prices,
     check_servers,
@@ -39,7 +40,7 @@ class Plan:
     endpoints: dict[Provider, Endpoint]
     panel: list[JudgeModel]
     docker: Engine | None
-    """None in a plan that only judges."""
+    """None in a plan that only judges, or that a worker will carry out."""
     host: HostNetwork
     settings: Settings
     masker: Masker
@@ -78,6 +79,8 @@ def make_plan(launch: Launch, settings: Settings, faults: Faults) -> Plan:
         faults.add(message, "Set it again.", "judge_model")
     if launch.judge_only:
         return _judging_plan(request, settings, faults)
+    if settings.remote:
+        check_confined(request, settings, faults)
     if not request.setup_only:
         check_is_given(request, faults, "prompts", "agent")
     check_size(request, faults)
@@ -89,8 +92,8 @@ def make_plan(launch: Launch, settings: Settings, faults: Faults) -> Plan:
     panel = [] if request.setup_only else find_panel(request, settings, faults)
     check_prices(request, agents, panel, faults)
     keys = provider_secrets(settings)
-    check_files = read_check_files(request, keys, faults)
-    engine = find_engine(request, settings, faults)
+    check_files = read_check_files(request, settings, faults)
+    engine = None if launch.for_queue else find_engine(request, settings, faults)
 
     host = HostNetwork(settings)
     given = [*secrets_of(request), *launch.known, *host.secrets]

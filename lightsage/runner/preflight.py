@@ -8,6 +8,7 @@ from pathlib import Path
 from lightsage.agents import Agent
 from lightsage.backends.engine import Engine
 from lightsage.core.errors import LightsageError
+from lightsage.core.ids import is_upload
 from lightsage.core.settings import Settings
 from lightsage.core.text import one_line
 from lightsage.inputs.faults import Faults
@@ -93,7 +94,9 @@ def check_sources(request: EvalRequest, faults: Faults) -> None:
     if request.allow_hosts and request.network not in ("bridge", "none"):
         message = f"--allow-host takes the place of --network {one_line(request.network)}."
         faults.add_at(message, "Keep one of them.", "allow_hosts")
-    remote = [source for source in request.skills if not source.startswith("/")]
+    remote = [
+        source for source in request.skills if not source.startswith("/") and not is_upload(source)
+    ]
     remote += [request.repository] if request.repository and is_url(request.repository) else []
     if remote and not shutil.which("git"):
         faults.add(
@@ -106,7 +109,9 @@ def check_sources(request: EvalRequest, faults: Faults) -> None:
         with faults.caught_at("skills", index):
             if source.startswith("/"):
                 skills_in(Path(source), f"--skill {source}", "")
-    if request.cli_source and not Path(request.cli_source).is_dir():
+    if request.cli_source and not (
+        is_upload(request.cli_source) or Path(request.cli_source).is_dir()
+    ):
         message = f"--cli-source: {one_line(request.cli_source, 200)} is not a folder."
         faults.add_at(message, "Name the CLI's working tree.", "cli_source")
 

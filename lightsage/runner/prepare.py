@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from functools import partial
 
+from lightsage.agents import LATEST
 from lightsage.backends.base import Image
 from lightsage.backends.commands import Collector, Command
 from lightsage.backends.images import Images, Notes, with_retries
@@ -11,8 +12,10 @@ from lightsage.backends.sandbox import LastWill, Sandbox
 from lightsage.core.errors import AttemptError, disk_full
 from lightsage.core.text import gist, one_line
 from lightsage.models.result import CommandResult
+from lightsage.runner.confinement import sandbox_network
 from lightsage.runner.context import RunContext, WithheldFile
-from lightsage.runner.plan import Plan
+from lightsage.runner.plan import Plan, pinned
+from lightsage.runner.ways_out import open_ways_out
 from lightsage.sandbox import CLI_SOURCE, ROOT, SKILLS
 
 RUN_IMAGES = "lightsage-run"
@@ -30,8 +33,13 @@ def run_image_tag(run_id: str) -> str:
     return f"{RUN_IMAGES}:{run_id}"
 
 
-def cached_image(plan: Plan, notes: Notes) -> Image:
+def cached_image(plan: Plan, notes: Notes, versions: dict[str, str]) -> Image:
+    """What `@latest` stands for is looked up once, and put into `versions`."""
     request = plan.request
+    images = Images(plan.engine, plan.host, notes, request.image)
+    for harness in {agent.harness for agent in plan.agents if agent.harness.version == LATEST}:
+        versions[harness.name] = versions.get(harness.name) or images.latest(harness)
+    plan.agents[:] = pinned(plan.agents, versions)
     installers = [
         name
         for name, spelling, commands in (
@@ -42,7 +50,7 @@ def cached_image(plan: Plan, notes: Notes) -> Image:
         if _calls(spelling, commands)
     ]
     harnesses = sorted({agent.harness for agent in plan.agents}, key=lambda harness: harness.folder)
-    return Images(plan.engine, plan.host, notes, request.image).for_run(harnesses, installers)
+    return images.for_run(harnesses, installers)
 
 
 def _calls(program: str, commands: list[str]) -> bool:
@@ -71,8 +79,7 @@ def _use(context: RunContext, image_id: str) -> None:
 
 def make_image(context: RunContext) -> None:
     request, backend, tag = context.plan.request, context.backend, run_image_tag(context.run_id)
-    # `--network` is a condition for the agent; a product that cannot be installed tests nothing.
-    network = "host" if request.network in ("bridge", "none") else request.network
+    network, _ = sandbox_network(request, context.plan.settings, install=True)
     with Sandbox(backend, replace(context.options, network=network), context.cancel) as sandbox:
         sandbox.greet(LastWill())
         if request.repository or request.skills or request.cli_source:
@@ -99,9 +106,16 @@ def _bring_sources(context: RunContext, sandbox: Sandbox) -> None:
             raise AttemptError("install", "install_failed", message)
 
 
+def _note_refusal(context: RunContext, address: str) -> None:
+    context.notes.step(f"An install may not reach {context.masker.text(address)}: it is private")
+
+
 def _install(context: RunContext, sandbox: Sandbox) -> None:
     plan = context.plan
-    env = _INSTALL_ENV | plan.host.install_env | plan.environment()
+    env = (
+        _INSTALL_ENV | ({} if plan.settings.remote else plan.host.install_env) | plan.environment()
+    )
+    env |= open_ways_out(sandbox, plan, partial(_note_refusal, context), install=True)
     env["LIGHTSAGE_RUN_ID"] = context.run_id
     preamble = _INSTALL_PREAMBLE + (f"cd {CLI_SOURCE} || exit; " if plan.request.cli_source else "")
 

@@ -1,15 +1,13 @@
 """A worker that also runs attempts: it prepares once, then keeps a pool of sandboxes busy."""
 
-import resource
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 from itertools import count
 
-from lightsage.core.errors import BudgetError, CancelledError, SandboxLostError
+from lightsage.core.errors import CancelledError
 from lightsage.runner.attempt import Attempt
 from lightsage.runner.context import RunContext
-from lightsage.runner.endings import failure_of
-from lightsage.runner.housekeeping import cleanup_seconds, drop_older_run_images
+from lightsage.runner.housekeeping import cleanup_seconds, raise_descriptor_limit, tidy_images
 from lightsage.runner.plan import Plan
 from lightsage.runner.prepare import has_own_image, make_image, run_image_tag, use_kept_image
 from lightsage.runner.shared_state import shared_state
@@ -24,13 +22,13 @@ def start_worker(job: Job, plan: Plan, store: Store) -> Worker:
 class SandboxWorker(Worker):
     def _carry_out(self) -> None:
         assert self._job.image
-        _raise_descriptor_limit()
+        raise_descriptor_limit()
         self._context = RunContext(
             self._plan, self._store, self._journal, self._job.image, self, self._cancel
         )
         with closing(self._context.backend):
             self._run_pools(self._context, self._attend_sandboxes)
-        self._tidy_images()
+        tidy_images(self._context)
 
     def _attend_sandboxes(self, size: int) -> None:
         (thread,) = self._threads(1, lambda: self._run_sandboxes(size))
@@ -77,35 +75,13 @@ class SandboxWorker(Worker):
                 self._store.lifecycle.record_rebuild(run_id)
         make_image(self._context)
 
-    def _tidy_images(self) -> None:
-        if self._context.withheld:  # It is of no use without them, and they die with us.
-            self._plan.engine.remove_image(run_image_tag(self._job.run_id))
-        if has_own_image(self._plan):
-            with suppress(SandboxLostError):
-                drop_older_run_images(self._plan.engine, self._store, self._plan.settings)
-
     def _run_attempts(self) -> None:
-        while self._may_go_on() and (claimed := self._store.attempts.claim(self._job.run_id)):
+        while self._may_go_on(self._context) and (
+            claimed := self._store.attempts.claim(self._job.run_id)
+        ):
             result = claimed[1]
             Attempt(self._context, *claimed).run()
             if result.status == "running":
                 self._queue_for_judge(result.id)
             else:
                 self._heed(result)
-
-    def _may_go_on(self) -> bool:
-        try:
-            self._context.models.budget.check()
-        except BudgetError as error:
-            failure = failure_of(error, self._cancel, self._plan.masker)
-            self._stopped = self._stopped or ("cancelled", failure)
-        return not self._stopped
-
-
-def _raise_descriptor_limit() -> None:
-    """Each attempt holds a few, and macOS starts a process with 256."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = 10_240 if hard == resource.RLIM_INFINITY else min(hard, 10_240)
-    if 0 <= soft < wanted:
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

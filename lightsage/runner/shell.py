@@ -34,7 +34,7 @@ def reopened(
     """It has an id of its own, so its outside resources are no attempt's. Nothing is stored."""
     own_id, request = new_id("shell"), plan.request
     run_id = store.attempts.run_of(result.id)
-    image = cached_image(plan, notes)
+    image = cached_image(plan, notes, {})
     with ExitStack() as stack:
         stack.enter_context(RunLock(plan.settings.home, own_id).held())
         context = RunContext(plan, store, Journal(store.database, own_id), image, notes, cancel)

@@ -2,7 +2,7 @@
 
 import filecmp
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,10 +10,13 @@ from lightsage.backends.git import Git
 from lightsage.backends.sandbox import Sandbox
 from lightsage.backends.workspace import archive, tracked_path
 from lightsage.core.errors import AttemptError, LightsageError
+from lightsage.core.ids import is_upload
 from lightsage.core.text import one_line
 from lightsage.inputs.library import is_url
 from lightsage.inputs.skills import skills_in
+from lightsage.inputs.uploaded import folder_of
 from lightsage.models.mcp import filled_text
+from lightsage.runner.confinement import git_environment
 from lightsage.runner.context import RunContext
 from lightsage.sandbox import CLI_SOURCE, SKILLS, WORKSPACE
 
@@ -23,7 +26,6 @@ class Sources:
         self._context = context
         self._sandbox = sandbox
         self._plan = plan = context.plan
-        self._git = Git(plan.request.command_timeout, context.cancel)
         self._hidden = {plan.settings.home.resolve(), *map(Path, plan.request.hidden_files)}
         self._check_folder = [Path(folder) for folder in [plan.request.check_files] if folder]
         self._hidden.update(self._check_folder)
@@ -35,27 +37,39 @@ class Sources:
             self._repository(request.repository)
         if request.cli_source:
             notes.step("Copying the CLI's source")
-            self._upload(Path(request.cli_source), CLI_SOURCE, self._hidden)
+            self._bring_folder(request.cli_source, CLI_SOURCE)
         seen: set[str] = set()
         for source in request.skills:
             notes.step("Copying a skill")
             self._skills(source, seen)
 
+    def _bring_folder(self, source: str, target: str) -> None:
+        with folder_of(source, self._plan.settings) as folder:
+            self._upload(folder, target, self._left_out(source))
+
+    def _left_out(self, source: str) -> set[Path] | None:
+        """None for what came from elsewhere, where even asking git could run its author's code."""
+        return self._hidden if source.startswith("/") else None
+
+    def _git(self, environ: Mapping[str, str]) -> Git:
+        return Git(self._plan.request.command_timeout, self._context.cancel, environ)
+
     def _repository(self, source: str) -> None:
         if not is_url(source):
-            self._upload(Path(source), WORKSPACE, self._hidden)
+            self._bring_folder(source, WORKSPACE)
             return
         context = self._context
         if context.commit:  # The branch may have moved since the run began.
             source = f"{source.partition('#')[0]}#{context.commit}"
         with self._fetched(source) as (folder, commit):
             context.store.lifecycle.record_commit(context.run_id, commit)
-            self._git.commit_all(folder)
+            self._git(self._plan.settings.environ).commit_all(folder)
             self._upload(folder, WORKSPACE, None)
 
     def _skills(self, source: str, seen: set[str]) -> None:
-        if source.startswith("/"):
-            self._upload_skills(Path(source), source, seen)
+        if source.startswith("/") or is_upload(source):
+            with folder_of(source, self._plan.settings) as folder:
+                self._upload_skills(folder, source, seen)
             return
         path, _, ref = source.partition("#")
         url = source if is_url(source) else f"https://github.com/{path}.git#{ref}"
@@ -72,23 +86,31 @@ class Sources:
             raise AttemptError("install", "skill_twice", f"Two skills are named {min(twice)}.")
         seen.update(found)
         for name, own in found.items():
-            self._upload(own, f"{SKILLS}/{name}", self._hidden)
+            self._upload(own, f"{SKILLS}/{name}", self._left_out(source))
 
     @contextmanager
     def _fetched(self, source: str) -> Iterator[tuple[Path, str]]:
         with tempfile.TemporaryDirectory() as parent:
             folder = Path(parent, "files").resolve()
             try:
-                commit = self._git.fetch(filled_text(source, self._plan.environment()), folder)
+                with git_environment(self._plan.settings) as environ:
+                    url = filled_text(source, self._plan.environment())
+                    commit = self._git(environ).fetch(url, folder)
             except AttemptError as error:
                 shown = one_line(self._context.masker.text(source), 200)
                 remedy = "For a private one, log in with git, or write https://USER:${TOKEN}@HOST/."
                 message = f"Could not fetch {shown}: {error.message}."
                 raise AttemptError("install", error.code, message, remedy) from None
-            for path in _copies(self._hidden, self._check_folder, folder):
+            for path in self._own_files(folder):
                 self._context.notes.step(f"Leaving out the eval's own {path.relative_to(folder)}")
                 path.unlink()
             yield folder, commit
+
+    def _own_files(self, folder: Path) -> list[Path]:
+        if not self._plan.settings.remote:
+            return list(_copies(self._hidden, self._check_folder, folder))
+        named = {folder / inside for inside in self._plan.request.hidden_files}
+        return [path for path in folder.rglob("*") if path in named and not path.is_dir()]
 
     def _upload(self, folder: Path, target: str, hidden: set[Path] | None) -> None:
         base, prefix = (target, "") if target == WORKSPACE else ("/", target[1:])

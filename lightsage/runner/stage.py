@@ -3,20 +3,18 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import partial
 
 from lightsage.backends.commands import Collector, Command, CommandCancelledError, Ending
 from lightsage.backends.sandbox import LastWill, Sandbox
-from lightsage.backends.tunnels import forward, proxy
 from lightsage.core.errors import AttemptError, CancelledError, SandboxLostError, disk_full
 from lightsage.core.masking import Masker
 from lightsage.core.text import gist, one_line
 from lightsage.models.event import Event
 from lightsage.models.result import CommandResult, Phase
 from lightsage.runner.context import RunContext
+from lightsage.runner.ways_out import open_ways_out
 from lightsage.sandbox import HANDOFF
 
-_PROXIES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
 _REFUSALS = 100
 
 
@@ -145,18 +143,8 @@ class Stage:
             for file in context.withheld:
                 sandbox.write(file.path, bytes(file.content), file.mtime)
             sandbox.greet(LastWill(self._cleanup_left(), request.command_timeout, patience))
-            self._open_ways_out(sandbox)
+            self._variables |= open_ways_out(sandbox, context.plan, self._note_refusal)
             yield sandbox
-
-    def _open_ways_out(self, sandbox: Sandbox) -> None:
-        request = self._request
-        for port in request.forwarded if request.network != "host" else ():
-            sandbox.listen(partial(forward, port), port)
-        if request.allow_hosts:
-            port = sandbox.listen(partial(proxy, request.allow_hosts, self._note_refusal))
-            self._variables |= dict.fromkeys(_PROXIES, f"http://127.0.0.1:{port}")
-            self._variables |= dict.fromkeys(("no_proxy", "NO_PROXY"), "localhost,127.0.0.1")
-            self._variables["NODE_USE_ENV_PROXY"] = "1"
 
     def _note_refusal(self, address: str) -> None:
         if self._attempt_id and address not in self._refused and len(self._refused) < _REFUSALS:

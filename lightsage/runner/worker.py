@@ -1,29 +1,23 @@
-"""Sees a run to its end: stores its events, heeds a cancellation, and judges in a pool."""
+"""Sees a run of this process's own to its end: its events, a cancellation, and its judges."""
 
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import count
 from queue import SimpleQueue
 
 from lightsage.backends.base import Image
-from lightsage.core.errors import StoreError
-from lightsage.core.text import plural
-from lightsage.models.event import Event, phase_event
-from lightsage.models.result import Failure, Result, Status
+from lightsage.models.event import phase_event
+from lightsage.models.result import CANCELLED
 from lightsage.runner.context import JudgeContext
-from lightsage.runner.endings import CANCELLED, STOPS_THE_AGENT, STOPS_THE_RUN, failure_of
+from lightsage.runner.duty import MAX_JUDGES, Duty
 from lightsage.runner.plan import Plan
 from lightsage.store import Store
-from lightsage.store.journal import Journal
 
 LAST_CHANCE_SECONDS = 3
-_MAX_JUDGES = 32
-# A new judge that fails this often before its first verdict is given up.
-_HOPELESS = 5
 _FLUSH_SECONDS = 0.05
 _FLUSHES_PER_LOOK = 5
 
@@ -37,24 +31,17 @@ class Job:
     image: Image | None
     """None when there is only judging to do."""
     resumed: bool
-    rejudged: bool = False
 
 
-class Worker:
+class Worker(Duty):
     def __init__(self, job: Job, plan: Plan, store: Store) -> None:
-        self.store_error: StoreError | None = None
+        super().__init__(job.run_id, store, plan.masker)
         self._job = job
         self._plan = plan
-        self._store = store
-        self._journal = Journal(store.database, job.run_id)
-        self._cancel = threading.Event()
         self._give_up_at = float("inf")
         self._worked = threading.Event()
         self._done = threading.Event()
-        self._stopped: tuple[Status, Failure] | None = None
         self._to_judge: SimpleQueue[str | None] = SimpleQueue()
-        self._judged = False
-        self._judge_errors: list[Failure] = []
         threading.Thread(target=self._work, daemon=True).start()
 
     def wait(self, seconds: float | None = None) -> bool:
@@ -62,18 +49,12 @@ class Worker:
 
     def cancel(self) -> None:
         """End the agents, run cleanup, and start nothing more."""
-        self._stopped = self._stopped or ("cancelled", CANCELLED)
+        self._stop("cancelled", CANCELLED)
         self._cancel.set()
 
     def hurry(self) -> None:
         """After `cancel`: remove the containers soon, even if cleanup has not finished."""
         self._give_up_at = min(self._give_up_at, time.monotonic() + LAST_CHANCE_SECONDS)
-
-    def step(self, text: str, *, lasting: bool = False) -> None:
-        self._journal.note(None, [Event(type="step", message=text, data={"lasting": lasting})])
-
-    def note(self, text: str) -> None:
-        self.step(text, lasting=True)
 
     def _work(self) -> None:
         with ExitStack() as stack:
@@ -87,13 +68,10 @@ class Worker:
             with self._stopping_on_error():
                 self._journal.flush()
             with self._stopping_on_error():
-                self._finish()
+                self._store.lifecycle.finish(self.run_id, *self._stopped or ())
 
     def _carry_out(self) -> None:
         self._run_pools(JudgeContext(self._plan, self._store, self._journal, self._cancel))
-
-    def _finish(self) -> None:
-        self._store.lifecycle.finish(self._job.run_id, *self._stopped or ())
 
     def _keep_in_touch(self) -> None:
         """Stores events as they come, and sees a cancellation from another process."""
@@ -115,8 +93,8 @@ class Worker:
         for result_id in self._store.attempts.having(self._job.run_id, "running"):
             self._queue_for_judge(result_id)  # An earlier runner captured it.
         size = min(spec.concurrency, spec.attempt_count)
-        wanted = min(size, _MAX_JUDGES) if spec.is_judged else 0
-        judges = self._threads(wanted, lambda: self._judge(context))
+        wanted = min(size, MAX_JUDGES) if spec.is_judged else 0
+        judges = self._threads(wanted, lambda: self._judge_all(context))
         if attempts:
             attempts(size)
         for _ in judges:
@@ -126,32 +104,13 @@ class Worker:
             while judge.is_alive() and not self._cancel.is_set():
                 judge.join(0.1)
 
-    def _heed(self, result: Result) -> None:
-        """Some errors would only repeat."""
-        if not (error := result.error):
-            return
-        if error.code in STOPS_THE_RUN:
-            self._stopped = self._stopped or ("cancelled", error)
-        elif error.code in STOPS_THE_AGENT and (
-            left := self._store.attempts.fail_queued(self._job.run_id, result.agent, error)
-        ):
-            self.note(f"Not starting {plural(left, 'more attempt')} of {result.agent}.")
-
     def _queue_for_judge(self, result_id: str) -> None:
         self._journal.note(result_id, [phase_event("judge")])
         self._to_judge.put(result_id)
 
-    def _judge(self, context: JudgeContext) -> None:
-        from lightsage.runner.judge_step import judge_attempt  # It brings httpx with it.
-
+    def _judge_all(self, context: JudgeContext) -> None:
         while (result_id := self._to_judge.get()) and not self._cancel.is_set():
-            result = judge_attempt(context, result_id)
-            self._judged |= result.status == "completed" and bool(result.grader_results)
-            self._judge_errors += [result.error] if result.error else []
-            if self._job.rejudged and not self._judged and len(self._judge_errors) >= _HOPELESS:
-                self._stopped = self._stopped or ("cancelled", self._judge_errors[0])
-                self._cancel.set()
-            self._heed(result)
+            self._judge(context, result_id)
 
     def _threads(self, size: int, work: Callable[[], None]) -> list[threading.Thread]:
         # Daemons, since one that is stuck in a call to Docker or a model must not block exit.
@@ -160,17 +119,3 @@ class Worker:
         for thread in threads:
             thread.start()
         return threads
-
-    @contextmanager
-    def _stopping_on_error(self) -> Iterator[None]:
-        try:
-            yield
-        except StoreError as error:
-            # Results can no longer be kept, so nothing more may be spent.
-            self.store_error = self.store_error or error
-            failure = Failure(phase="runner", code=error.code, message=str(error))
-            self._stopped = ("cancelled", failure)
-            self._cancel.set()
-        except Exception as error:
-            failure = failure_of(error, self._cancel, self._plan.masker)
-            self._stopped = self._stopped or ("failed", failure)

@@ -1,12 +1,12 @@
 """Why a run's attempts passed or failed."""
 
 from lightsage.judging.grade import settled, spokesman
-from lightsage.models.analysis import Analysis, AttemptAnalysis, Findings
+from lightsage.models.analysis import AttemptAnalysis, Findings
 from lightsage.models.base import Page
 from lightsage.models.result import Result
 from lightsage.models.verdict import JudgeIdentity
 from lightsage.reports.diagnosis.findings import diagnosis_of, findings_of
-from lightsage.service.reading import Reader
+from lightsage.service.reading import Reader, gist
 from lightsage.store import Store
 from lightsage.store.attempts import UNSUCCESSFUL
 
@@ -46,15 +46,10 @@ def _analysis(store: Store, result: Result, *, whole: bool) -> AttemptAnalysis:
         wanted = heard.answered and heard.model in judges and judges[heard.model].input is None
         if at_fault or wanted:
             judges[heard.model] = JudgeIdentity(**heard.model_dump(exclude={"answered"}))
-    shared = ("agent", "prompt", "prompt_index", "repeat_index", "status", "failure_reasons")
+    shared = ("prompt", "status", "failure_reasons", "disagreements", "labels")
     return AttemptAnalysis(
-        **{name: getattr(result, name) for name in (*shared, "disagreements", "labels")},
-        result_id=result.id,
-        analysis=Analysis(
-            verdict=None if result.passed is None else "PASS" if result.passed else "FAIL",
-            outcome=lead.outcome if lead else None,
-            bottleneck=lead.bottleneck if lead else None,
-        ),
+        **{name: getattr(result, name) for name in shared},
+        **gist(result),
         diagnosis=diagnosis_of(store, result),
         criteria_verdicts=settled(result.grader_results) if result.status == "completed" else [],
         judge=judges[named] if named else None,

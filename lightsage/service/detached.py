@@ -44,7 +44,7 @@ def detach(ready: Ready, job: Job) -> None:
 def main() -> None:
     job, launch = pickle.load(sys.stdin.buffer)
     settings = Settings()
-    store = Store(settings.home)
+    store = Store(settings)
     try:
         worker = start_worker(job, make_plan(launch, settings, Faults()), store)
     except LightsageError as error:  # The machine has changed since the plan was checked.

@@ -11,12 +11,14 @@ from lightsage.backends.images import default_image_is_built
 from lightsage.core.errors import LightsageError
 from lightsage.core.masking import Masker
 from lightsage.core.settings import Settings
+from lightsage.core.text import plural
 from lightsage.inputs.secrets import provider_secrets
 from lightsage.judging.model import choose_panel
 from lightsage.models.machine import Diagnostic, Health
 from lightsage.models.request import size_in_words
 from lightsage.providers.catalog import Provider, endpoint
 from lightsage.store import Store
+from lightsage.store.leases import read_load
 
 _LOW_DISK = 2**30
 
@@ -44,7 +46,9 @@ def diagnose(settings: Settings) -> Health:
         return checks[-1].status != "failed"
 
     check("store", partial(_store, settings))
-    if check("docker", lambda: _docker(Engine(settings))):
+    if settings.remote:
+        check("workers", partial(_workers, settings))
+    elif check("docker", lambda: _docker(Engine(settings))):
         check("image", lambda: _image(Engine(settings), settings))
     for harness in HARNESSES.values():
         if harness.provider:
@@ -55,13 +59,24 @@ def diagnose(settings: Settings) -> Health:
 
 
 def _store(settings: Settings) -> str:
-    database = Store(settings.home).database
+    database = Store(settings).database
     with database.write():
         free = shutil.disk_usage(database.home).free
-    message = f"{database.path}, with {size_in_words(free)} free."
+    if settings.remote or database.is_shared:
+        return "It answers."
+    message = f"{database.place}, with {size_in_words(free)} free."
     if free < _LOW_DISK:
         raise _Warning("low_disk", message, "Free some space, or set LIGHTSAGE_HOME.")
     return message
+
+
+def _workers(settings: Settings) -> str:
+    load = read_load(Store(settings).database)
+    if not load.workers:
+        raise LightsageError(
+            "no_worker", "No worker is running.", "Start `lightsage studio worker`."
+        )
+    return f"{plural(load.workers, 'worker')}, for {plural(load.slots, 'attempt')} at a time."
 
 
 def _docker(engine: Engine) -> str:
@@ -90,4 +105,5 @@ def _image(engine: Engine, settings: Settings) -> str:
 
 def _provider(provider: Provider, settings: Settings, title: str) -> str:
     url = endpoint(provider, settings, title).url
-    return f"{provider.key_variable} is set, for {url}. It was not tried."
+    where = "" if settings.remote else f", for {url}"
+    return f"{provider.key_variable} is set{where}. It was not tried."

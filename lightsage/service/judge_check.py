@@ -18,22 +18,33 @@ from lightsage.judging import rubric
 from lightsage.judging.evidence import Case
 from lightsage.judging.grade import all_pass, settled
 from lightsage.judging.judge import Hearing
-from lightsage.judging.known import Known
+from lightsage.judging.known import Known, shipped
 from lightsage.judging.model import JudgeModel, choose_panel
 from lightsage.models.judge_check import JudgeCheck, JudgeScore, Miss
 from lightsage.models.request import EvalRequest
+from lightsage.models.result import Usage
 from lightsage.models.verdict import GraderResult
 from lightsage.providers.http import new_client
 from lightsage.providers.meter import Budget, Meter
 from lightsage.reports.rates import rate
 from lightsage.runner.preflight import check_prices
+from lightsage.service.launch import hold_to_project_cap
 from lightsage.service.reading import Reader
+from lightsage.store import Store
 from lightsage.store.attempts import LABELLED
 
 Answer = GraderResult | AttemptError
 
 
-def own_labels(settings: Settings, run_id: str | None) -> list[Known]:
+def known_attempts(
+    settings: Settings, run_id: str | None, half: str | None, *, labels: bool
+) -> list[Known]:
+    if half and (labels or run_id):
+        raise LightsageError("usage", "--half is for the shipped traces.", "Leave it out.")
+    return _own_labels(settings, run_id) if labels or run_id else shipped(half)
+
+
+def _own_labels(settings: Settings, run_id: str | None) -> list[Known]:
     """Of one run, or of all."""
     reader, found = Reader(settings), []
     store = reader.store
@@ -59,15 +70,17 @@ def check_judges(
     settings: Settings,
     tell: Callable[[str], None],
 ) -> JudgeCheck:
-    (source,), faults = given
+    (*_, source), faults = given
     request, panel = read_layer(source, faults).spec, []
     assert isinstance(request, EvalRequest)
     with faults.caught():
         panel = choose_panel(request.judge_model, settings)
+    if settings.remote:
+        hold_to_project_cap(request, settings, faults)
     check_prices(request, [], panel, faults)
     masker = Masker(provider_secrets(settings))
     faults.raise_any(masker)
-    meter = Meter(Budget(request.max_cost, 0, request.prices), lambda *_: None)
+    meter = _meter(request, settings)
     client, cancel = new_client(), threading.Event()
 
     def hear(judge: JudgeModel, trace: Known) -> Answer:
@@ -96,6 +109,19 @@ def check_judges(
         judges=scores + ([_score("panel", known, answers)] if panel[1:] else []),
         cost_usd=meter.usage.cost_usd,
     )
+
+
+def _meter(request: EvalRequest, settings: Settings) -> Meter:
+    budget = Budget(request.max_cost, 0, request.prices)
+
+    def charge(_: str, usage: Usage) -> None:
+        if settings.remote:
+            projects = Store(settings).projects
+            projects.charge(settings.project, usage.cost_usd or 0)
+            project = projects.get(settings.project)
+            budget.learn(0, project.refusal if project.is_spent else None)
+
+    return Meter(budget, charge)
 
 
 def _verdict(answers: list[Answer]) -> tuple[bool | None, str]:

@@ -8,18 +8,15 @@ from lightsage.core.words import outcome
 from lightsage.inputs.secrets import provider_secrets
 from lightsage.judging.grade import grade
 from lightsage.models.result import Result
-from lightsage.models.verdict import HumanLabel
+from lightsage.models.verdict import HumanLabel, NewLabel
 from lightsage.service.reading import Reader
 
 _LONGEST = 10_000
 
 
-def label(
-    run_id: str | None, result_id: str, said: tuple[bool | None, str, str], settings: Settings
-) -> Result:
-    """`said` is the verdict, the reason and who gives it."""
+def label(run_id: str, result_id: str, said: NewLabel, settings: Settings) -> Result:
     reader, masker = Reader(settings), Masker(provider_secrets(settings))
-    passed, reason, by = said
+    passed, reason, by = said.passed, said.reason, said.by
     for flag, text in (("--reason", reason), ("--by", by)):
         if not text.strip() or len(text) > _LONGEST:
             remedy = f"Give from 1 to {_LONGEST:,} characters."

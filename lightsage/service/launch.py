@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from lightsage.agents import LATEST
 from lightsage.backends.base import Image
-from lightsage.backends.images import Images, Notes
+from lightsage.backends.images import Notes
 from lightsage.core.errors import LightsageError
 from lightsage.core.ids import new_id
 from lightsage.core.settings import Settings
@@ -15,16 +14,17 @@ from lightsage.inputs.launch import Launch, compose, default_name, for_judging, 
 from lightsage.inputs.layers import Layer
 from lightsage.inputs.library import Library
 from lightsage.inputs.reading import Source, read_layer
-from lightsage.models.request import Estimate, EvalSpec, PlanView
+from lightsage.models.request import Estimate, EvalRequest, EvalSpec, PlanView
 from lightsage.models.result import ACTIVE, Status
 from lightsage.models.run import Run
 from lightsage.models.saved import Kind
 from lightsage.models.statistics import Scorecard
 from lightsage.reports.estimate import estimate
-from lightsage.runner.plan import Plan, make_plan, pinned
+from lightsage.runner.plan import Plan, make_plan
 from lightsage.runner.prepare import cached_image
 from lightsage.runner.worker import Job
-from lightsage.store.lifecycle import still_running
+from lightsage.store import Store
+from lightsage.store.lifecycle import Ticket, still_running
 from lightsage.store.runs import RunRecord
 from lightsage.store.saved import Draft, Record
 
@@ -58,6 +58,7 @@ class Ready:
             planned=spec.attempt_count,
             secret_names=spec.env_names,
             estimate=self._estimate(),
+            warnings=list(self.warnings()),
         )
 
     def _gate(self, has_baseline: bool) -> float | None:
@@ -82,34 +83,28 @@ class Ready:
                 yield f"This run cannot show that it is no worse. {at_best.message}"
 
     def build_images(self, notes: Notes) -> None:
-        plan, versions = self.plan, self.launch.versions
-        if not plan.docker:
-            return
-        for harness in {agent.harness for agent in plan.agents if agent.harness.version == LATEST}:
-            versions[harness.name] = Images(
-                plan.engine, plan.host, notes, plan.request.image
-            ).latest(harness)
-        plan.agents[:] = pinned(plan.agents, versions)
-        self._image = cached_image(self.plan, notes)
+        if self.plan.docker:
+            self._image = cached_image(self.plan, notes, self.launch.versions)
 
     def save(self) -> Job:
+        """This process is to be its runner."""
+        lock = self._store(None)
+        assert lock is not None
+        return Job(self.run_id, lock, self._image, resumed=bool(self.retaken or self.rejudged))
+
+    def enqueue(self, idempotency_key: str | None = None, digest: str | None = None) -> None:
+        launch = self.launch.sealed(self.library.vault)
+        self._store(Ticket(launch, self.plan.request.concurrency, idempotency_key, digest))
+
+    def _store(self, ticket: Ticket | None) -> int | None:
         lifecycle = self.library.store.lifecycle
         if self.rejudged:
-            return self._save_for_judge(self.rejudged)
+            fields = self.plan.spec.model_dump(mode="json", include=_GRADING)
+            gate, own = self._gate(bool(self.rejudged.baseline_id)), self.plan.own_judge
+            return lifecycle.reopen_for_judge(self.run_id, fields, ticket, gate=gate, own_judge=own)
         if self.retaken:
-            lock = lifecycle.reopen(self.run_id, self.retaken, self.plan.request.max_cost)
-        else:
-            lock = lifecycle.create(self.run_id, self._record(), self._eval(), self.baseline)
-        return Job(self.run_id, lock, self._image, resumed=bool(self.retaken))
-
-    def _save_for_judge(self, run: Run) -> Job:
-        lock = self.library.store.lifecycle.reopen_for_judge(
-            run.id,
-            self.plan.spec.model_dump(mode="json", include=_GRADING),
-            gate=self._gate(bool(run.baseline_id)),
-            own_judge=self.plan.own_judge,
-        )
-        return Job(run.id, lock, None, resumed=True, rejudged=True)
+            return lifecycle.reopen(self.run_id, self.retaken, self.plan.request.max_cost, ticket)
+        return lifecycle.create(self.run_id, self._record(), self._eval(), self.baseline, ticket)
 
     def _record(self) -> RunRecord:
         spec, request, lent = self.plan.spec, self.plan.request, self.library.lent
@@ -142,7 +137,7 @@ def plan_run(sources: list[Source], settings: Settings, faults: Faults) -> Ready
 
         with faults.caught_at("baseline"):
             baseline = find_baseline(library.store, given, launch.request.eval_id)
-    plan = make_plan(launch, settings, faults)
+    plan = _plan(launch, settings, faults)
     return Ready(plan, launch, library, new_id("run"), baseline=baseline)
 
 
@@ -162,7 +157,7 @@ def plan_resume(
     else:
         launch = for_judging(record)
     _override(launch, given, run_id, library, faults)
-    return Ready(make_plan(launch, settings, faults), launch, library, run_id, retaken)
+    return Ready(_plan(launch, settings, faults), launch, library, run_id, retaken)
 
 
 def plan_rejudge(run_id: str, source: Source, settings: Settings, faults: Faults) -> Ready:
@@ -176,7 +171,7 @@ def plan_rejudge(run_id: str, source: Source, settings: Settings, faults: Faults
     _override(launch, read_layer(source, faults), run_id, library, faults)
     if not launch.request.is_judged and "judges" not in faults.fields:
         faults.add(f"{run_id} has no criteria to judge by.", 'Pass --judge "CRITERION".')
-    return Ready(make_plan(launch, settings, faults), launch, library, run_id, rejudged=run)
+    return Ready(_plan(launch, settings, faults), launch, library, run_id, rejudged=run)
 
 
 def _ended_run(run_id: str, library: Library) -> Run:
@@ -197,3 +192,23 @@ def _override(launch: Launch, given: Layer, run_id: str, library: Library, fault
     cap, spent = launch.request.max_cost, library.store.runs.spent(run_id)
     if cap is not None and spent >= cap:
         faults.add(f"The run has spent ${spent:.4g}, and its cap is ${cap:g}.", "Raise --max-cost.")
+
+
+def _plan(launch: Launch, settings: Settings, faults: Faults) -> Plan:
+    if settings.remote:
+        launch.for_queue = True
+        hold_to_project_cap(launch.request, settings, faults)
+    return make_plan(launch, settings, faults)
+
+
+def hold_to_project_cap(request: EvalRequest, settings: Settings, faults: Faults) -> None:
+    """The run gets a cap too, so that a model with no known price is refused."""
+    project = Store(settings).projects.get(settings.project)
+    if project.max_monthly_cost is None:
+        return
+    if project.is_spent and not request.dry_run:
+        raise LightsageError("budget", *project.refusal)
+    if request.prices:
+        message = "--price cannot be given in a project whose spend is capped."
+        faults.add_at(message, "Use a model whose price is known.", "prices")
+    request.max_cost = request.max_cost or project.max_monthly_cost or None

@@ -5,24 +5,24 @@ from collections.abc import Iterator
 
 from lightsage.models.event import RunEvent, Snapshot
 from lightsage.models.run import RunOverview
-from lightsage.store import Store
+from lightsage.service.api import Api
 
 POLL_SECONDS = 0.05
-_LIVENESS_SECONDS = 1
+_LOOK_SECONDS = 0.5
 
 
 class Follower:
     """A `brief` one gives what a view shows. Any other gives every event, each once."""
 
-    def __init__(self, store: Store, *, brief: bool) -> None:
+    def __init__(self, api: Api, *, brief: bool) -> None:
         self.endings: dict[str, RunOverview | None] = {}
         """For every run that it has followed, how it ended, if it has seen that."""
-        self._store = store
+        self._api = api
         self._brief = brief
         self._cursors: dict[str, int] = {}
         self._left_at: dict[str, int] = {}
         self._newcomers_after: int | None = None
-        self._looked = time.monotonic()
+        self._looked = 0.0
 
     @property
     def ended(self) -> bool:
@@ -34,21 +34,23 @@ class Follower:
 
     def join(self, run_id: str) -> Snapshot:
         """Follow from now on. The snapshot stands for what came before."""
-        snapshot = self._store.feed.snapshot(run_id)
+        snapshot = self._api.snapshot(run_id)
         self.follow(run_id, snapshot.after_id)
         return snapshot
 
     def watch_all(self) -> list[str]:
         """The active runs. `newcomers` then gives those that start later."""
-        self._newcomers_after = self._store.feed.last_id()
-        return self._store.lifecycle.active()
+        now = self._api.activity()
+        self._newcomers_after = now.last_id
+        return now.active
 
     def newcomers(self) -> dict[str, int]:
         """Each with the cursor just before its start."""
-        if self._newcomers_after is None:
+        too_soon = not self.ended and time.monotonic() - self._looked < _LOOK_SECONDS
+        if self._newcomers_after is None or too_soon:
             return {}
-        started = self._store.feed.started_after(self._newcomers_after)
-        self._newcomers_after = max([self._newcomers_after, *started.values()])
+        since, self._looked = self._api.activity(self._newcomers_after), time.monotonic()
+        started, self._newcomers_after = since.started, since.last_id
         return {
             run_id: first - 1
             for run_id, first in started.items()
@@ -57,13 +59,10 @@ class Follower:
 
     def poll(self) -> Iterator[RunEvent]:
         """All that has happened since the last call."""
-        if time.monotonic() - self._looked > _LIVENESS_SECONDS:
-            self._looked = time.monotonic()
-            self._store.lifecycle.active()
         for run_id in list(self._cursors):
             more = True
             while more:
-                page = self._store.feed.after(run_id, self._cursors[run_id], brief=self._brief)
+                page = self._api.events(run_id, self._cursors[run_id], brief=self._brief)
                 self._cursors[run_id], more = page.cursor, page.more
                 for event in page.events:
                     if event.type == "run_ended":

@@ -1,6 +1,5 @@
 """Create, list, retrieve, update and delete, once for everything that is saved."""
 
-from pathlib import Path
 from typing import Any
 
 from lightsage.core.errors import LightsageError
@@ -9,7 +8,6 @@ from lightsage.core.masking import Masker
 from lightsage.core.settings import Settings
 from lightsage.inputs.checks import check_unset
 from lightsage.inputs.entries import KEYS, as_eval_fields, check_entry, split_ref
-from lightsage.inputs.eval_file import eval_file_text, write_new
 from lightsage.inputs.faults import Faults
 from lightsage.inputs.launch import default_name
 from lightsage.inputs.layers import Layer, merge
@@ -42,7 +40,7 @@ class Shelf:
                 record.name = file.stem
                 # With more than the file in it, a launch of the file must not replace it.
                 alone = not any(layer.fields for layer in layers[1:])
-                record.scope = str(file.resolve()) if alone else None
+                record.scope = sources[0].origin.scope if alone else None
         elif kind is Kind.CONFIGURATION:
             owner = self._parent or merge(layers).spec.eval_id
             if not owner:
@@ -51,8 +49,10 @@ class Shelf:
         draft = self._draft(record, layers, faults)
         return view(self._library.store.saved.create(draft))
 
-    def update(self, id_or_name: str, sources: list[Source], faults: Faults) -> Saved:
-        """What is given replaces what was saved, by the rules of a launch."""
+    def update(
+        self, id_or_name: str, sources: list[Source], faults: Faults, *, whole: bool = False
+    ) -> Saved:
+        """What is given replaces what was saved: the `whole`, or by the rules of a launch."""
         old = self.record(id_or_name)
         layers = self._read(sources, old.spec, faults)
         if not faults.fields and not any(layer.fields for layer in layers):
@@ -61,7 +61,7 @@ class Shelf:
 
         def change(record: Record) -> Draft:
             saved = stored_layer(record.spec, record.title, record.digests)
-            return self._draft(record, [saved, *layers], faults)
+            return self._draft(record, layers if whole else [saved, *layers], faults)
 
         return view(self._library.store.saved.update(old, change))
 
@@ -75,7 +75,8 @@ class Shelf:
     def retrieve(self, id_or_name: str) -> Saved:
         return view(self.record(id_or_name))
 
-    def write_file(self, id_or_name: str, path: Path, *, force: bool) -> None:
+    def definition(self, id_or_name: str) -> dict[str, Any]:
+        """Only the fields that it sets, as an eval file would have them."""
         record = self.record(id_or_name)
         if name := min(record.digests, default=None):
             raise LightsageError(
@@ -84,7 +85,7 @@ class Shelf:
                 f"saved with [secret:{name}] in its place. A file would not notice another value.",
                 f"Give that text again with `lightsage evals update`, with ${name} for the secret.",
             )
-        write_new(path, eval_file_text(record.spec, path), force=force)
+        return record.spec
 
     def page(self, offset: int, limit: int) -> Page[Any]:
         found = self._library.store.saved.page(self._kind, self._parent, offset, limit + 1)

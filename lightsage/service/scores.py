@@ -1,9 +1,11 @@
 """A run's scores, as statistics or beside another's."""
 
+import tempfile
 from pathlib import Path
 
 from lightsage.core.errors import LightsageError
-from lightsage.core.ids import names_a_run
+from lightsage.core.ids import is_upload, names_a_run
+from lightsage.core.text import one_line
 from lightsage.inputs.baseline import read_export
 from lightsage.models.request import MAX_ATTEMPTS, EvalSpec
 from lightsage.models.result import ACTIVE
@@ -66,7 +68,14 @@ def find_baseline(store: Store, given: str, eval_id: str | None, but: str = "") 
         latest = given.strip() == "latest"
         found = store.runs.last_graded(eval_id, but) if latest else store.runs.resolve(given)
         return card_of(store, found)
-    return read_export(Path(given).expanduser())
+    if is_upload(given):
+        with tempfile.NamedTemporaryFile() as file:
+            store.uploads.copy(given, file)
+            return read_export(Path(file.name), given)
+    if store.is_remote:
+        message = f"--baseline {one_line(given)} is neither a run nor an upload."
+        raise LightsageError("invalid_input", message, "The CLI uploads an export for you.")
+    return read_export(Path(given).expanduser(), given)
 
 
 def against(store: Store, run_id: str, baseline: Scorecard) -> Comparison:

@@ -22,12 +22,13 @@ from lightsage.core.text import one_line
 from lightsage.models.event import Event
 from lightsage.models.request import Prompt
 from lightsage.models.result import EarlierTry, Failure, Result, Status, Usage
-from lightsage.store.database import Database, storable
+from lightsage.store.database import Database, patient, storable
 from lightsage.store.journal import event_row
 from lightsage.store.tables import attempts, events, file_chunks, judgements, prompts, runs
 
 _FIXED = ("id", "agent", "prompt_index", "repeat_index")
 _NOT_IN_DETAIL = {*_FIXED, "prompt", "prompt_id", "status", "output", "earlier_tries"}
+_COPIED = ("passed", "captured", "agent_version", "latency_ms", "tool_calls")
 _MEASURED = ("started_at", "completed_at", "usage", "judge_usage")
 _BLANK = {"id": "", "agent": "", "prompt": "", "prompt_index": 0, "repeat_index": 0}
 _BLANK["status"] = "completed"
@@ -43,7 +44,7 @@ _CLAIM = (
     .values(status="running")
     .returning(*attempts.c[_FIXED], attempts.c.position)
 )
-CAPTURED = attempts.c.detail["captured"].as_boolean().is_(True)
+CAPTURED = attempts.c.captured.is_(True)
 UNSUCCESSFUL = attempts.c.passed.is_(False) | (attempts.c.status == "failed")
 LABELLED = attempts.c.labelled.is_(True)
 _BATCH = 50
@@ -51,39 +52,40 @@ _SAVE = update(attempts).filter_by(id=bindparam("attempt"), status=bindparam("wa
 
 
 class Attempts:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, project: str, place: str) -> None:
         self._database = database
+        self._project = project
+        self._place = place
 
+    @patient
     def claim(self, run_id: str) -> tuple[int, Result] | None:
         """Take the next queued attempt. Returns its position, and it without its prompt."""
-        started = now()
         with self._database.write() as connection:
-            values = {"run": run_id, "detail": {"started_at": started.isoformat()}}
-            row = connection.execute(_CLAIM, values).first()
-        if row is None:
-            return None
-        fixed = {name: getattr(row, name) for name in _FIXED}
-        return row.position, Result(**fixed, prompt="", status="running", started_at=started)
+            return claim_next(connection, run_id, None)
 
+    @patient
     def fail_queued(self, run_id: str, agent: str, error: Failure) -> int:
         with self._database.write() as connection:
             return _end_queued(connection, run_id, attempts.c.agent == agent, "failed", error)
 
     def recent(self, eval_id: str, agent: str) -> list[Result]:
         """The last completed attempts of this agent on this eval, with their times and usage."""
-        wanted = [attempts.c.detail[name].label(name) for name in _MEASURED]
-        query = select(*wanted).join(runs, runs.c.id == attempts.c.run_id)
+        query = select(attempts.c.detail).join(runs, runs.c.id == attempts.c.run_id)
         query = query.where(runs.c.eval_id == eval_id, attempts.c.agent == agent)
         query = query.where(attempts.c.status == "completed").order_by(runs.c.created_at.desc())
         with self._database.read() as connection:
-            rows = connection.execute(query.limit(200)).mappings()
-            return [Result.model_validate({**_BLANK, **row}) for row in rows]
+            measured = (
+                {n: row[n] for n in _MEASURED} for row in connection.scalars(query.limit(200))
+            )
+            return [Result.model_validate(_BLANK | row) for row in measured]
 
+    @patient
     def having(self, run_id: str, status: Status, limit: int | None = None) -> list[str]:
         query = select(attempts.c.id).filter_by(run_id=run_id, status=status).limit(limit)
         with self._database.read() as connection:
             return list(connection.scalars(query))
 
+    @patient
     def any_captured(self, run_id: str) -> bool:
         query = select(attempts.c.id).filter_by(run_id=run_id, try_of=None).limit(1)
         with self._database.read() as connection:
@@ -113,9 +115,11 @@ class Attempts:
         with self._database.read() as connection:
             return str(connection.scalar(query))
 
+    @patient
     def get(self, result_id: str, run_id: str | None) -> Result:
         """One attempt, which must be of `run_id` if that is given."""
         where = attempts.c.id == storable(result_id)
+        where &= select(runs.c.id).filter_by(id=attempts.c.run_id, project=self._project).exists()
         if run_id:
             where &= attempts.c.run_id == run_id
         with self._database.read() as connection:
@@ -123,10 +127,21 @@ class Attempts:
         if not found:
             raise LightsageError(
                 "not_found",
-                f"There is no attempt {result_id!r} in {run_id or self._database.home}.",
+                f"There is no attempt {result_id!r} in {run_id or self._place}.",
                 "`lightsage eval-runs retrieve --run-id ID --json` shows a run's attempts.",
             )
         return found[0]
+
+
+def claim_next(
+    connection: Connection, run_id: str, worker_id: str | None
+) -> tuple[int, Result] | None:
+    started = now()
+    values = {"run": run_id, "worker_id": worker_id, "detail": {"started_at": started.isoformat()}}
+    if not (row := connection.execute(_CLAIM, values).first()):
+        return None
+    fixed = {name: getattr(row, name) for name in _FIXED}
+    return row.position, Result(**fixed, prompt="", status="running", started_at=started)
 
 
 def save_result(connection: Connection, run_id: str, result: Result) -> None:
@@ -147,7 +162,7 @@ def overwrite(connection: Connection, result: Result, was: Status) -> bool:
 def _columns(result: Result) -> dict[str, Any]:
     faults = [c for c in result.cleanup_output if c.status != "succeeded"]
     return {
-        **{n: getattr(result, n) for n in ("passed", "agent_version", "latency_ms", "tool_calls")},
+        **{n: getattr(result, n) for n in _COPIED},
         **{n: getattr(result.usage, n) for n in ("input_tokens", "output_tokens", "cost_usd")},
         "split": bool(result.disagreements),
         "labelled": result.label is not None,
@@ -166,12 +181,19 @@ def _result_event(result: Result) -> Event:
 
 
 def end_active(connection: Connection, run_id: str, status: Status, error: Failure) -> None:
-    """Settle the attempts that have not ended, keeping whatever each has saved."""
-    for result in each_result(connection, run_id, attempts.c.status == "running"):
+    """Settle the attempts that have not ended."""
+    end_running(connection, run_id, true(), status, error)
+    _end_queued(connection, run_id, true(), status, error)
+
+
+def end_running(
+    connection: Connection, run_id: str, which: ColumnElement[bool], status: Status, error: Failure
+) -> None:
+    """Each keeps whatever it has saved."""
+    for result in each_result(connection, run_id, which & (attempts.c.status == "running")):
         result.end(status, error)
         result.usage = _charged(connection, result.id)
         save_result(connection, run_id, result)
-    _end_queued(connection, run_id, true(), status, error)
 
 
 def _charged(connection: Connection, attempt_id: str) -> Usage:
@@ -200,15 +222,14 @@ def _end_queued(
 def requeue(connection: Connection, run_id: str, statuses: list[Status]) -> None:
     """Queue these again. One whose evidence is whole is `running`: it needs only the judge."""
     chosen = attempts.c.status.in_(statuses) & attempts.c.position.is_not(None)
-    began = attempts.c.detail["started_at"].as_string().is_not(None)
-    for result in each_result(connection, run_id, chosen & began):
+    for result in each_result(connection, run_id, chosen & attempts.c.captured.is_not(None)):
         if not result.captured or result.status == "failed":
             _keep_as_earlier_try(connection, result)
         if result.captured:
             was = result.status
             result.await_judge()
             overwrite(connection, result, was)
-    blank = dict.fromkeys(_columns(Result.model_validate(_BLANK)))
+    blank = {"worker_id": None} | dict.fromkeys(_columns(Result.model_validate(_BLANK)))
     connection.execute(
         update(attempts).filter_by(run_id=run_id).where(chosen).values(status="queued", **blank)
     )
@@ -256,15 +277,23 @@ def read_results(connection: Connection, where: ColumnElement[bool]) -> list[Res
 
 
 def _earlier_tries(connection: Connection, ids: list[str]) -> dict[str, list[EarlierTry]]:
-    detail = attempts.c.detail
-    query = (
-        select(*attempts.c["try_of", "id", "status"], detail["error"], detail["usage"])
-        .where(attempts.c.try_of.in_(ids))
-        .order_by(detail["started_at"].as_string(), detail["completed_at"].as_string())
+    query = select(*attempts.c["try_of", "id", "status", "detail"]).where(
+        attempts.c.try_of.in_(ids)
     )
+    found = [
+        (
+            str(detail["started_at"]),
+            str(detail["completed_at"]),
+            try_of,
+            own_id,
+            status,
+            {name: detail[name] for name in ("error", "usage")},
+        )
+        for try_of, own_id, status, detail in map(list, connection.execute(query))
+    ]
     tries = defaultdict(list)
-    for try_of, own_id, status, error, usage in map(list, connection.execute(query)):
-        tries[try_of].append(EarlierTry(id=own_id, status=status, error=error, usage=usage))
+    for *_, try_of, own_id, status, rest in sorted(found):
+        tries[try_of].append(EarlierTry(id=own_id, status=status, **rest))
     return tries
 
 

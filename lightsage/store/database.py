@@ -1,72 +1,81 @@
-"""Opens the SQLite file, keeps its schema current, and hands out transactions."""
+"""What SQLite and PostgreSQL have in common: a current schema, and transactions.
 
-import fcntl
+On both, writers take turns. So event ids rise in the order of commits, and what a transaction has
+read stays true until it ends.
+"""
+
 import json
-import sqlite3
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial, wraps
 from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
-from sqlalchemy import URL, Connection, create_engine, event
-from sqlalchemy.exc import DatabaseError, IntegrityError
+from sqlalchemy import URL, Connection, bindparam, create_engine, select
 
-from lightsage.core.errors import StoreError
-from lightsage.store.tables import REVISION
+from lightsage.core.errors import LeaseLostError, OutageError, StoreError
+from lightsage.store.tables import REVISION, workers
 
-FILE_NAME = "lightsage.db"
-_BUSY_SECONDS = 120
+_LEASE = select(workers.c.id).filter_by(id=bindparam("worker"))
 
 
-class Database:
-    def __init__(self, home: Path) -> None:
+class Database(ABC):
+    place: str
+    """Where it is, in words that hold no password."""
+    is_shared: bool
+    """Other machines may use it too."""
+    lease: str | None = None
+    """A worker's id. Nothing is written once that worker has been given up."""
+    patience = 0.0
+    """How long an outage is waited out."""
+
+    def __init__(self, home: Path, url: URL, **options: Any) -> None:
         self.home = home
-        self.path = home / FILE_NAME
         self._engine = create_engine(
-            URL.create("sqlite", database=str(self.path)),
-            connect_args={"timeout": _BUSY_SECONDS, "isolation_level": None},
+            url,
             json_serializer=partial(json.dumps, ensure_ascii=False, separators=(",", ":")),
             hide_parameters=True,
-            pool_timeout=None,
+            max_overflow=-1,  # A reader may need a second one before it gives back its first.
+            **options,
         )
-        event.listen(self._engine, "connect", _configure)
-        # SQLite's own wait for a writer polls; this queues a process's threads at once.
+        # The database's own queue would cost each waiting thread a connection, or poll.
         self._writing = threading.Lock()
-        with self._explained():
-            home.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.path.touch(mode=0o600)
-            if self._revision() != REVISION:
-                self._migrate()
 
-    @contextmanager
-    def read(self) -> Iterator[Connection]:
+    @abstractmethod
+    def read(self) -> AbstractContextManager[Connection]:
         """A view of one moment."""
-        with self._explained(), self._engine.begin() as connection:
-            connection.exec_driver_sql("BEGIN")
-            yield connection
+
+    @abstractmethod
+    def _turn(self) -> AbstractContextManager[Connection]:
+        """A transaction during which nobody else writes."""
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
-        with self._writing, self._explained(), self._engine.begin() as connection:
-            # Taking the lock late would fail at once, where taking it first waits its turn.
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        with self._writing, self._turn() as connection:
+            if self.lease and not connection.scalar(_LEASE, {"worker": self.lease}):
+                raise LeaseLostError
             yield connection
+
+    def out_of_turn(self) -> AbstractContextManager[Connection]:
+        """For a heartbeat, which must not wait behind a long write."""
+        return self._turn()
 
     def shrink(self) -> None:
         """Give the space of deleted rows back to the disk."""
-        with self._writing, self._explained(), self._engine.connect() as connection:
-            # As a script, or the driver would stop after the first page. It waits for no reader.
-            connection.connection.executescript(
-                "PRAGMA incremental_vacuum; PRAGMA busy_timeout = 0;"
-                f"PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = {1000 * _BUSY_SECONDS}"
-            )
+        return
 
-    def _revision(self) -> str | None:
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def _is_current(self) -> bool:
         with self.read() as connection:
             if not self._engine.dialect.has_table(connection, "alembic_version"):
-                return None
-            return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+                return False
+            query = "SELECT version_num FROM alembic_version"
+            return bool(connection.exec_driver_sql(query).scalar() == REVISION)
 
     def _migrate(self) -> None:
         # Alembic takes a quarter of a second to import, so only a schema change pays for it.
@@ -76,39 +85,40 @@ class Database:
 
         config = Config()
         config.set_main_option("script_location", "lightsage.store:migrations")
-        with (self.home / "migration.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            with self._engine.connect() as connection:
-                connection.exec_driver_sql("PRAGMA auto_vacuum = INCREMENTAL")
-                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-            try:
-                with self.write() as config.attributes["connection"]:
-                    command.upgrade(config, "head")
-            except CommandError:
-                raise StoreError(
-                    "store_too_new",
-                    f"{self.path} was written by a newer Lightsage.",
-                    "Upgrade Lightsage, or set LIGHTSAGE_HOME to another folder.",
-                ) from None
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
         try:
-            yield
-        except IntegrityError:
-            raise
-        except (DatabaseError, sqlite3.DatabaseError, OSError) as error:
-            cause = getattr(error, "orig", error)
-            raise StoreError(
-                "store_unavailable",
-                f"Could not use the store at {self.path}: {cause}.",
-                "Check that its disk has free space and that you may write there, "
-                "or set LIGHTSAGE_HOME to another folder.",
-            ) from None
+            with self.write() as config.attributes["connection"]:
+                command.upgrade(config, "head")
+        except CommandError:
+            message = f"{self.place} was written by a newer Lightsage."
+            remedy = "Upgrade Lightsage, or use another store."
+            raise StoreError("store_too_new", message, remedy) from None
 
 
-def _configure(connection: sqlite3.Connection, _: object) -> None:
-    connection.execute("PRAGMA foreign_keys = ON")
+class _Part(Protocol):
+    @property
+    def _database(self) -> Database: ...
+
+
+S = TypeVar("S", bound=_Part)
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def patient(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], T]:
+    """Calls it again after an outage, so that a database's restart costs no attempt."""
+
+    @wraps(method)
+    def call(self: S, /, *arguments: P.args, **named: P.kwargs) -> T:
+        deadline = time.monotonic() + self._database.patience
+        while True:
+            try:
+                return method(self, *arguments, **named)
+            except OutageError:
+                if time.monotonic() >= deadline:
+                    raise
+                time.sleep(0.25)
+
+    return call
 
 
 def storable(text: str) -> str:

@@ -1,13 +1,13 @@
 """Reads a run's events in order. Ids rise in the order of commits, so a cursor misses none."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
 from typing import Any, get_args
 
-from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, null, select
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, case, func, select
 
 from lightsage.models.event import (
     TRACE_TYPES,
+    FeedPage,
     ProgressType,
     RunEvent,
     Snapshot,
@@ -37,9 +37,7 @@ _WHOLE = select(*_COMMON, events.c.message, events.c.body).select_from(_JOINED)
 _BRIEF = select(
     *_COMMON,
     func.substr(events.c.message, 1, 1000, type_=events.c.message.type).label("message"),
-    func.iif(events.c.type.in_(_TOOLS), null(), events.c.body, type_=events.c.body.type).label(
-        "body"
-    ),
+    case((events.c.type.not_in(_TOOLS), events.c.body)).label("body"),
 ).select_from(_JOINED)
 _NEXT = events.c.run_id == bindparam("run"), events.c.id > bindparam("after")
 _WHOLE_AFTER = _WHOLE.where(*_NEXT).order_by(events.c.id).limit(_PAGE)
@@ -51,18 +49,10 @@ _STANDING = select(
 )
 
 
-@dataclass
-class FeedPage:
-    events: list[RunEvent]
-    cursor: int
-    more: bool
-    ended: bool
-    """The run has ended, and these are its last events."""
-
-
 class Feed:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, project: str) -> None:
         self._database = database
+        self._project = project
 
     def trace(self, run_id: str | None, result_id: str | None, after: int, limit: int) -> TracePage:
         where = events.c.attempt_id == result_id if result_id else events.c.run_id == run_id
@@ -87,25 +77,34 @@ class Feed:
         with self._database.read() as connection:
             last, status = connection.execute(_STANDING, {"run": run_id}).one()
             if (last or 0) <= after:
-                return FeedPage([], after, more=False, ended=status not in ACTIVE)
+                return FeedPage(events=[], cursor=after, more=False, ended=status not in ACTIVE)
             query = query.params(run=run_id, after=after)
             found = _read(connection, query, prompts=not brief, room=_PAGE_BYTES)
         more = len(found) == _PAGE or sum(len(event.message) for event in found) > _PAGE_BYTES
         cursor = found[-1].event_id if more else last
-        return FeedPage(found, cursor, more, ended=not more and status not in ACTIVE)
+        return FeedPage(
+            events=found, cursor=cursor, more=more, ended=not more and status not in ACTIVE
+        )
 
     def started_after(self, after: int) -> dict[str, int]:
         """The runs that were started or resumed since, each with the id of that event."""
         query = select(*events.c["run_id", "id"]).filter_by(attempt_id=None, type="run_started")
+        query = query.join(runs).where(runs.c.project == self._project)
         with self._database.read() as connection:
             rows = connection.execute(query.where(events.c.id > after).order_by(events.c.id.desc()))
             return {row.run_id: row.id for row in rows}
+
+    def changed_after(self, after: int) -> dict[str, int]:
+        """In any project: the runs that have newer events, each with its last."""
+        query = select(*events.c["run_id", "id"]).where(events.c.id > after).order_by(events.c.id)
+        with self._database.read() as connection:
+            return {row.run_id: row.id for row in connection.execute(query.limit(10_000))}
 
     def snapshot(self, run_id: str) -> Snapshot:
         with self._database.read() as connection:
             run, after = read_overview(connection, run_id), _last_id(connection)
             found = self._recent(connection, run_id, after) if run.status in ACTIVE else []
-            at_a_time = select(runs.c.spec["concurrency"].as_integer()).filter_by(id=run_id)
+            at_a_time = select(runs.c.concurrency).filter_by(id=run_id)
             concurrency = connection.execute(at_a_time).scalar_one()
             spend = read_spend(connection, run_id)
         found.sort(key=lambda event: event.event_id)

@@ -1,7 +1,7 @@
 """A run's events on their way to the store. Those of all its attempts share a transaction."""
 
+import threading
 import time
-from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,7 +11,7 @@ from sqlalchemy import Connection, insert
 from lightsage.models.event import Event
 from lightsage.models.result import Usage
 from lightsage.models.run import Payer
-from lightsage.store.database import Database
+from lightsage.store.database import Database, patient
 from lightsage.store.spend import add_charges
 from lightsage.store.tables import events
 
@@ -33,7 +33,8 @@ class Journal:
     def __init__(self, database: Database, run_id: str) -> None:
         self.run_id = run_id
         self._database = database
-        self._pending: deque[dict[str, Any]] = deque()
+        self._pending: list[dict[str, Any]] = []
+        self._writing = threading.Lock()
 
     def note(self, attempt_id: str | None, masked: Iterable[Event]) -> None:
         """Safe from any thread. They are stored, in order, by the next `write` or `flush`."""
@@ -45,13 +46,17 @@ class Journal:
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
-        with self._database.write() as connection:
-            if rows := [self._pending.popleft() for _ in range(len(self._pending))]:
-                connection.execute(_INSERT, rows)
-            if charges := [row["body"]["data"] for row in rows if row["type"] == "usage"]:
-                add_charges(connection, self.run_id, charges)
-            yield connection
+        """The events stay pending until they are committed."""
+        with self._writing:
+            with self._database.write() as connection:
+                if rows := self._pending[:]:
+                    connection.execute(_INSERT, rows)
+                if charges := [row["body"]["data"] for row in rows if row["type"] == "usage"]:
+                    add_charges(connection, self.run_id, charges)
+                yield connection
+            del self._pending[: len(rows)]
 
+    @patient
     def flush(self) -> None:
         if self._pending:
             with self.write():

@@ -2,24 +2,25 @@
 
 from collections.abc import Callable
 from itertools import product
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import Connection, delete, insert, select, update
 
 from lightsage.core.errors import LightsageError
 from lightsage.core.ids import new_id, now
+from lightsage.core.settings import Settings
 from lightsage.core.text import plural
 from lightsage.models.event import Event
 from lightsage.models.result import ACTIVE, CommandResult, Failure, Result, Status
 from lightsage.models.statistics import Scorecard
-from lightsage.store import verdicts
-from lightsage.store.attempts import end_active, overwrite, read_results, requeue
-from lightsage.store.database import Database
+from lightsage.store import endings, verdicts
+from lightsage.store.attempts import overwrite, read_results, requeue
+from lightsage.store.database import Database, patient
 from lightsage.store.journal import event_row
 from lightsage.store.liveness import RunLock
 from lightsage.store.runs import RunRecord, count_attempts, read_overview
 from lightsage.store.saved import Draft, put
-from lightsage.store.tables import attempts, events, prompts, run_tags, runs
+from lightsage.store.tables import attempts, events, prompts, run_tags, runs, tickets
 
 Output = Literal["install_output", "before_run_output", "after_run_output"]
 _RUNNER_DIED = Failure(
@@ -27,9 +28,21 @@ _RUNNER_DIED = Failure(
 )
 
 
+class Ticket(NamedTuple):
+    """With one, a run goes into the queue, and the caller is not its runner."""
+
+    launch: str
+    concurrency: int
+    idempotency_key: str | None = None
+    request_digest: str | None = None
+
+
 class Lifecycle:
-    def __init__(self, database: Database) -> None:
+    """What starts a run returns the descriptor that shows its runner to be alive, if any."""
+
+    def __init__(self, database: Database, settings: Settings) -> None:
         self._database = database
+        self._settings = settings
 
     def _lock(self, run_id: str) -> RunLock:
         return RunLock(self._database.home, run_id)
@@ -40,9 +53,9 @@ class Lifecycle:
         record: RunRecord,
         its_eval: str | Draft,
         baseline: Scorecard | None = None,
-    ) -> int:
-        """Returns the descriptor that shows its runner to be alive."""
-        spec = dict(record.spec)
+        ticket: Ticket | None = None,
+    ) -> int | None:
+        spec, project = dict(record.spec), self._settings.project
         tasks = [{"prompt_index": i, "prompt": p} for i, p in enumerate(spec.pop("prompts"))]
         # Repeat by repeat with agents interleaved, so an early stop hits every agent alike.
         order = product(range(spec["runs"]), range(len(tasks)), spec["agent"])
@@ -61,30 +74,50 @@ class Lifecycle:
             {"baseline_id": baseline.run_id, "baseline": baseline.model_dump()} if baseline else {}
         )
         row |= {"status": "running", "cancel_requested": False, "image_rebuilt": False}
+        row |= {"project": project, "concurrency": spec["concurrency"], "served_at": 0}
+        if ticket:
+            row |= {
+                "idempotency_key": ticket.idempotency_key,
+                "request_digest": ticket.request_digest,
+            }
         row |= {"install_output": [], "before_run_output": [], "after_run_output": [], "spend": {}}
+        key = ticket and ticket.idempotency_key
+        twin = select(runs.c.id).filter_by(project=project, idempotency_key=key)
         with self._database.write() as connection:
-            eval_id = its_eval if isinstance(its_eval, str) else put(connection, its_eval).id
+            if key and connection.scalar(twin):
+                return None
+            eval_id = (
+                its_eval if isinstance(its_eval, str) else put(connection, project, its_eval).id
+            )
             connection.execute(insert(runs), row | {"eval_id": eval_id, "created_at": now()})
             connection.execute(insert(prompts).values(run_id=run_id), tasks)
             connection.execute(insert(attempts).values(run_id=run_id, status="queued"), planned)
             for tag in set(spec["tags"]):
                 connection.execute(insert(run_tags), {"run_id": run_id, "tag": tag})
-            return self._start(connection, run_id, "Started")
+            return self._start(connection, run_id, "Started", ticket)
 
-    def reopen(self, run_id: str, statuses: list[Status], max_cost: float | None) -> int:
+    def reopen(
+        self,
+        run_id: str,
+        statuses: list[Status],
+        max_cost: float | None,
+        ticket: Ticket | None = None,
+    ) -> int | None:
         """Queue the attempts with these statuses again, for a new runner."""
         with self._database.write() as connection:
             _must_have_ended(connection, run_id)
             requeue(connection, run_id, statuses)
             spec = connection.execute(select(runs.c.spec).filter_by(id=run_id)).scalar_one()
             _set(connection, run_id, spec=spec | {"max_cost": max_cost})
-            return self._restart(connection, run_id, "Resumed")
+            return self._restart(connection, run_id, "Resumed", ticket)
 
-    def reopen_for_judge(self, run_id: str, fields: dict[str, Any], **columns: Any) -> int:
+    def reopen_for_judge(
+        self, run_id: str, fields: dict[str, Any], ticket: Ticket | None, **columns: Any
+    ) -> int | None:
         with self._database.write() as connection:
             _must_have_ended(connection, run_id)
             verdicts.set_aside(connection, run_id, fields, **columns)
-            return self._restart(connection, run_id, "Judging")
+            return self._restart(connection, run_id, "Judging", ticket)
 
     def amend(self, run_id: str, result_id: str, change: Callable[[Result], None]) -> Result:
         """Change the verdict of an attempt whose run has ended."""
@@ -93,15 +126,19 @@ class Lifecycle:
             (result,) = read_results(connection, attempts.c.id == result_id)
             change(result)
             overwrite(connection, result, result.status)
-            _set(connection, run_id, tally=count_attempts(connection, run_id))
+            _set(connection, run_id, tally=count_attempts(connection, run_id), figures=None)
         return result
 
-    def _restart(self, connection: Connection, run_id: str, verb: str) -> int:
-        blank = dict.fromkeys(("error", "rejudge_error", "completed_at", "tally"))
+    def _restart(
+        self, connection: Connection, run_id: str, verb: str, ticket: Ticket | None
+    ) -> int | None:
+        blank = dict.fromkeys(("error", "rejudge_error", "completed_at", "tally", "figures"))
         _set(connection, run_id, status="running", cancel_requested=False, **blank)
-        return self._start(connection, run_id, verb)
+        return self._start(connection, run_id, verb, ticket)
 
-    def _start(self, connection: Connection, run_id: str, verb: str) -> int:
+    def _start(
+        self, connection: Connection, run_id: str, verb: str, ticket: Ticket | None
+    ) -> int | None:
         run = read_overview(connection, run_id)
         progress = run.progress
         left = progress.queued + progress.running
@@ -112,16 +149,27 @@ class Lifecycle:
             data=run.model_dump(include={"progress", "summary"}),
         )
         connection.execute(insert(events), event_row(run_id, None, event))
+        if ticket:
+            connection.execute(insert(tickets), {"run_id": run_id, "launch": ticket.launch})
+            _set(connection, run_id, status="queued", home_id=None, concurrency=ticket.concurrency)
+            connection.execute(
+                update(attempts).filter_by(run_id=run_id, status="running"), {"worker_id": None}
+            )
+            return None
+        _set(connection, run_id, home_id=self._settings.home_id)
         return self._lock(run_id).acquire()
 
+    @patient
     def record_output(self, run_id: str, which: Output, results: list[CommandResult]) -> None:
         with self._database.write() as connection:
             _set(connection, run_id, **{which: [result.model_dump() for result in results]})
 
+    @patient
     def record_rebuild(self, run_id: str) -> None:
         with self._database.write() as connection:
             _set(connection, run_id, image_rebuilt=True)
 
+    @patient
     def record_commit(self, run_id: str, commit: str) -> None:
         with self._database.write() as connection:
             _set(connection, run_id, repository_commit=commit)
@@ -129,11 +177,14 @@ class Lifecycle:
     def request_cancel(self, run_id: str) -> None:
         with self._database.write() as connection:
             _set(connection, run_id, cancel_requested=True)  # A resume clears it.
+            endings.end_if_idle(connection, run_id)
 
+    @patient
     def cancel_requested(self, run_id: str) -> bool:
         with self._database.read() as connection:
             return bool(connection.scalar(select(runs.c.cancel_requested).filter_by(id=run_id)))
 
+    @patient
     def finish(self, run_id: str, rest: Status = "cancelled", error: Failure | None = None) -> None:
         """End the run. With an `error`, the attempts that have not ended become `rest`."""
         with self._database.write() as connection:
@@ -142,34 +193,35 @@ class Lifecycle:
     def _finish(
         self, connection: Connection, run_id: str, rest: Status, error: Failure | None
     ) -> None:
-        if _status(connection, run_id) not in ACTIVE:
-            return
-        rest, error = verdicts.settle(connection, run_id, (rest, error))
-        if error:
-            end_active(connection, run_id, rest, error)
-        tally = count_attempts(connection, run_id)
-        present = {status for status, _, _ in tally}
-        status: Status = "completed" if "completed" in present else "failed"
-        if error and rest in present and rest != "failed":
-            status = rest
-        kept = error.model_dump() if error and (status != "completed" or rest == "failed") else None
-        _set(connection, run_id, status=status, error=kept, completed_at=now(), tally=tally)
-        data = read_overview(connection, run_id).model_dump(mode="json")
-        event = Event(type="run_ended", message=status, data=data)
-        connection.execute(insert(events), event_row(run_id, None, event))
+        endings.end_run(connection, run_id, rest, error)
         self._lock(run_id).discard()
 
     def active(self) -> list[str]:
-        """The runs that have a runner, oldest first. Any whose runner died is ended here."""
+        """The project's runs that have not ended, oldest first."""
         query = select(runs.c.id).where(runs.c.status.in_(ACTIVE)).order_by(runs.c.created_at)
+        self.end_orphans()
+        with self._database.read() as connection:
+            return list(connection.scalars(query.filter_by(project=self._settings.project)))
+
+    def end_orphans(self) -> None:
+        """The runs whose runner was on this machine, and has died."""
+        home = runs.c.home_id
+        ours = home == self._settings.home_id if self._database.is_shared else home.is_not(None)
+        query = select(runs.c.id).where(runs.c.status.in_(ACTIVE), ours)
         with self._database.read() as connection:
             found = list(connection.scalars(query))
         for run_id in [run_id for run_id in found if not self._lock(run_id).is_held()]:
             with self._database.write() as connection:
-                if not self._lock(run_id).is_held():  # It may have been resumed meanwhile.
+                # It may have been resumed meanwhile.
+                still = connection.scalar(query.filter_by(id=run_id))
+                if still and not self._lock(run_id).is_held():
                     self._finish(connection, run_id, "interrupted", _RUNNER_DIED)
-                    found.remove(run_id)
-        return found
+
+    def in_queue(self) -> list[str]:
+        """In any project: the active runs that workers serve."""
+        query = select(runs.c.id).where(runs.c.status.in_(ACTIVE)).filter_by(home_id=None)
+        with self._database.read() as connection:
+            return list(connection.scalars(query))
 
     def delete(self, run_id: str) -> None:
         with self._database.write() as connection:

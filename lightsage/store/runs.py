@@ -20,14 +20,18 @@ from lightsage.models.run import (
 )
 from lightsage.models.saved import Kind
 from lightsage.store.attempts import in_order, read_results
-from lightsage.store.database import Database, storable
+from lightsage.store.database import Database, patient, storable
 from lightsage.store.spend import read_spend
 from lightsage.store.tables import attempts, prompts, run_tags, runs, saved
 
 _DETAILS = ["install_output", "before_run_output", "after_run_output"]
 _DETAILS += ["image_rebuilt", "repository_commit"]
-_WHOLE = select(*(column for column in runs.c if column.name not in ("baseline", "undo")))
-_OVERVIEW = select(*(c for c in _WHOLE.selected_columns if c.name not in _DETAILS))
+_SHOWN = ["id", "eval_id", "configuration_id", "baseline_id", "status", "setup_only"]
+_SHOWN += ["error", "rejudge_error"]
+_OVERVIEW = select(
+    *runs.c[(*_SHOWN, "spec", "spend", "tally", "gate", "created_at", "completed_at")]
+)
+_WHOLE = _OVERVIEW.add_columns(*runs.c[(*_DETAILS, "figures")])
 Tally = list[tuple[Status, bool | None, int]]
 
 
@@ -48,17 +52,20 @@ class RunRecord:
 
 
 class Runs:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, project: str, place: str) -> None:
         self._database = database
+        self._project = project
+        self._place = place
 
     def resolve(self, run_id: str) -> str:
-        query = select(runs.c.id).order_by(runs.c.created_at.desc()).limit(1)
+        query = select(runs.c.id).filter_by(project=self._project)
+        query = query.order_by(runs.c.created_at.desc()).limit(1)
         if run_id != "latest":
             query = query.filter_by(id=storable(run_id))
         with self._database.read() as connection:
             found: str | None = connection.scalar(query)
         if found is None:
-            raise _no_such_run(run_id, f" in {self._database.home}")
+            raise _no_such_run(run_id, f" in {self._place}")
         return found
 
     def last_graded(self, eval_id: str | None, but: str) -> str:
@@ -66,7 +73,8 @@ class Runs:
         graded = select(attempts.c.id).filter_by(run_id=runs.c.id, status="completed")
         graded = graded.where(attempts.c.passed.is_not(None))
         query = select(runs.c.id).where(runs.c.id != but, runs.c.completed_at.is_not(None))
-        query = query.where(graded.exists()).order_by(runs.c.created_at.desc()).limit(1)
+        query = query.where(graded.exists(), runs.c.project == self._project)
+        query = query.order_by(runs.c.created_at.desc()).limit(1)
         with self._database.read() as connection:
             own = connection.scalar(query.where(runs.c.eval_id == eval_id))
             if found := own or connection.scalar(query):
@@ -76,6 +84,7 @@ class Runs:
 
     def page(self, wanted: RunFilter, offset: int, limit: int) -> Page[RunOverview]:
         query = _OVERVIEW.order_by(runs.c.created_at.desc()).offset(offset).limit(limit + 1)
+        query = query.where(runs.c.project == self._project)
         if wanted.eval_id:
             given = storable(wanted.eval_id)
             named = select(saved.c.id).filter_by(kind=Kind.EVAL.prefix, name=given)
@@ -90,11 +99,22 @@ class Runs:
             data = [RunOverview(**_overview(connection, row)) for row in rows[:limit]]
         return Page[RunOverview](data=data, has_more=len(rows) > limit)
 
+    def by_request(self, key: str) -> tuple[str, str] | None:
+        """The run that this idempotency key started, and a digest of its request."""
+        query = select(*runs.c["id", "request_digest"])
+        with self._database.read() as connection:
+            row = connection.execute(
+                query.filter_by(project=self._project, idempotency_key=key)
+            ).first()
+        return (row.id, row.request_digest) if row else None
+
     def find(self, run_id: str) -> RunOverview | None:
+        """In any project."""
         with self._database.read() as connection:
             row = connection.execute(_OVERVIEW.filter_by(id=run_id)).first()
             return RunOverview(**_overview(connection, row)) if row else None
 
+    @patient
     def get(self, run_id: str, offset: int, limit: int) -> Run:
         with self._database.read() as connection:
             if not (row := connection.execute(_WHOLE.filter_by(id=run_id)).first()):
@@ -104,14 +124,18 @@ class Runs:
         return Run(
             **overview,
             **{name: getattr(row, name) for name in _DETAILS},
+            **row.figures or {},
+            analysis=[],
             results=results,
             results_truncated=offset + len(results) < overview["attempt_count"],
         )
 
+    @patient
     def spent(self, run_id: str) -> float:
         with self._database.read() as connection:
             return sum(read_spend(connection, run_id).dollars.values())
 
+    @patient
     def record(self, run_id: str) -> RunRecord:
         columns = runs.c[tuple(RunRecord.__dataclass_fields__)]
         tasks = select(prompts.c.prompt).filter_by(run_id=run_id).order_by(prompts.c.prompt_index)
@@ -163,19 +187,10 @@ def _overview(connection: Connection, row: Row[*tuple[Any, ...]]) -> dict[str, A
         "runs",
         "environment",
     )
-    own: tuple[str, ...] = (
-        "id",
-        "eval_id",
-        "configuration_id",
-        "baseline_id",
-        "status",
-        "error",
-        "setup_only",
-    )
-    own += ("rejudge_error",)
     return {
         **{name: spec[name] for name in shown},
-        **{name: getattr(row, name) for name in own},
+        **{name: getattr(row, name) for name in _SHOWN},
+        "stage": row.status,
         "eval_name": spec["name"],
         "max_cost": spec["max_cost"],
         "env_names": spec["env"] + spec["setup_env"],

@@ -42,12 +42,16 @@ Draft = tuple[Record, set[str]]
 
 
 class Records:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, project: str) -> None:
         self._database = database
+        self._project = project
+
+    def _of(self, kind: Kind) -> ColumnElement[bool]:
+        return (saved.c.project == self._project) & (saved.c.kind == kind.prefix)
 
     def create(self, draft: Draft) -> Record:
         with self._database.write() as connection:
-            return put(connection, draft)
+            return put(connection, self._project, draft)
 
     def update(self, old: Record, change: Callable[[Record], Draft]) -> Record:
         """`change` sees the record as it is now, so that no other process's update is lost."""
@@ -56,11 +60,11 @@ class Records:
                 raise LightsageError("not_found", f"Meanwhile, {old.title} was deleted.")
             record, used = change(found[0])
             record.id, record.created_at = old.id, old.created_at
-            return put(connection, (record, used))
+            return put(connection, self._project, (record, used))
 
     def find(self, kind: Kind, id_or_name: str, scope: str | None = None) -> list[Record]:
         """The one with this id, or else the newest few with this name."""
-        wanted, of_kind = storable(id_or_name), saved.c.kind == kind.prefix
+        wanted, of_kind = storable(id_or_name), self._of(kind)
         named = of_kind & (saved.c.name == wanted)
         named &= true() if scope is None else saved.c.scope == scope
         with self._database.read() as connection:
@@ -71,12 +75,12 @@ class Records:
             )
 
     def names(self, kind: Kind) -> list[str]:
-        query = select(saved.c.name).filter_by(kind=kind.prefix).order_by(saved.c.created_at.desc())
+        query = select(saved.c.name).where(self._of(kind)).order_by(saved.c.created_at.desc())
         with self._database.read() as connection:
             return list(connection.scalars(query.limit(1000)))
 
     def page(self, kind: Kind, parent_id: str | None, offset: int, limit: int) -> list[Record]:
-        where = saved.c.parent_id == parent_id if parent_id else saved.c.kind == kind.prefix
+        where = saved.c.parent_id == parent_id if parent_id else self._of(kind)
         with self._database.read() as connection:
             return _read(connection, where, offset, limit)
 
@@ -93,10 +97,15 @@ class Records:
             connection.execute(delete(saved).filter_by(id=record.id))
 
 
-def put(connection: Connection, draft: Draft) -> Record:
+def put(connection: Connection, project: str, draft: Draft) -> Record:
     """Insert or replace. The eval of a file takes the place of that file's last one."""
     record, used = draft
-    key = {"kind": record.kind.prefix, "name": record.name, "scope": record.scope}
+    key = {
+        "project": project,
+        "kind": record.kind.prefix,
+        "name": record.name,
+        "scope": record.scope,
+    }
     query = select(*saved.c["id", "created_at", "incidental"]).filter_by(**key)
     twin = connection.execute(query).first() if record.scope is not None else None
     if twin and twin.id != record.id:
@@ -127,7 +136,11 @@ def put(connection: Connection, draft: Draft) -> Record:
 def _read(
     connection: Connection, where: ColumnElement[bool], offset: int = 0, limit: int = 1
 ) -> list[Record]:
-    query = select(saved).where(where).order_by(saved.c.created_at.desc())
+    query = (
+        select(*saved.c[tuple(Record.__dataclass_fields__)])
+        .where(where)
+        .order_by(saved.c.created_at.desc())
+    )
     records = []
     for row in connection.execute(query.offset(offset).limit(limit)).mappings():
         stamps = {name: row[name].replace(tzinfo=UTC) for name in ("created_at", "updated_at")}

@@ -2,13 +2,14 @@
 
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, case, func, select
+from sqlalchemy import ColumnElement, Float, case, cast, func, select, update
 
 from lightsage.models.request import Prompt
-from lightsage.models.run import Group
+from lightsage.models.run import Group, Outline, Run
 from lightsage.models.statistics import Scorecard
 from lightsage.store.attempts import LABELLED, stored_prompt
 from lightsage.store.database import Database
+from lightsage.store.runs import read_overview
 from lightsage.store.tables import attempts, prompts, runs
 
 MEASURES = ("latency_ms", "tool_calls", "input_tokens", "output_tokens", "cost_usd")
@@ -41,12 +42,13 @@ def _count(where: ColumnElement[bool]) -> ColumnElement[int]:
 def _total(name: str) -> ColumnElement[Any]:
     done = attempts.c.status == "completed"
     whole = _count(done & attempts.c[name].is_(None)) == 0
-    return case((whole, func.sum(attempts.c[name]).filter(done)))
+    return case((whole, cast(func.sum(attempts.c[name]).filter(done), Float)))
 
 
 class Sums:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, project: str) -> None:
         self._database = database
+        self._project = project
 
     def cells(self, run_id: str) -> list[CellSums]:
         keys = attempts.c["prompt_index", "agent"]
@@ -76,13 +78,33 @@ class Sums:
             return {row[0]: row[1] for row in connection.execute(query) if row[1]}
 
     def labelled_runs(self) -> list[str]:
+        query = select(runs.c.id).filter_by(project=self._project).join(attempts).where(LABELLED)
         with self._database.read() as connection:
-            return list(connection.scalars(select(attempts.c.run_id).where(LABELLED).distinct()))
+            return list(connection.scalars(query.distinct()))
 
     def baseline(self, run_id: str) -> Scorecard:
         with self._database.read() as connection:
             stored = connection.scalar(select(runs.c.baseline).filter_by(id=run_id))
         return Scorecard.model_validate(stored)
+
+    def keep(self, run: Run) -> None:
+        """Its figures, unless a verdict has changed since `run` was read."""
+        figures = run.model_dump(mode="json", include={"statistics", "comparison"})
+        with self._database.write() as connection:
+            current = read_overview(connection, run.id)
+            if (current.completed_at, current.summary) == (run.completed_at, run.summary):
+                connection.execute(update(runs).filter_by(id=run.id), {"figures": figures})
+
+    def outlines(self, run_id: str, cell: tuple[int, str] | None, most: int) -> list[Outline]:
+        """Those that went wrong come first."""
+        query = select(*attempts.c[tuple(Outline.model_fields)]).filter_by(
+            run_id=run_id, try_of=None
+        )
+        query = query.filter_by(prompt_index=cell[0], agent=cell[1]) if cell else query
+        order = attempts.c.status != "running", attempts.c.reason.is_(None), attempts.c.position
+        with self._database.read() as connection:
+            rows = connection.execute(query.order_by(*order).limit(most)).mappings()
+            return [Outline(**row) for row in rows]
 
     def troubles(self, run_id: str) -> list[Group]:
         keys = attempts.c["prompt_index", "agent", "status", "passed", "reason", "cleanup_fault"]

@@ -13,8 +13,9 @@ from sqlalchemy import (
     LargeBinary,
     MetaData,
     Table,
-    Text,
 )
+
+from lightsage.store.types import Text
 
 REVISION = "0001"
 metadata = MetaData()
@@ -30,6 +31,7 @@ saved = Table(
     "saved",
     metadata,
     Column("id", Text, primary_key=True),
+    Column("project", Text, nullable=False),
     Column("kind", Text, nullable=False),
     Column("name", Text, nullable=False),
     # Within this the name is unique: a catalogue, a configuration's eval, an eval's file.
@@ -42,8 +44,8 @@ saved = Table(
     Column("sealed", JSON, nullable=False),
     Column("digests", JSON, nullable=False),
     Column("spec", JSON, nullable=False),
-    Index("saved_by_name", "kind", "name", "scope", unique=True),
-    Index("saved_by_time", "kind", "created_at"),
+    Index("saved_by_name", "project", "kind", "name", "scope", unique=True),
+    Index("saved_by_time", "project", "kind", "created_at"),
     Index("saved_by_parent", "parent_id"),
 )
 
@@ -59,11 +61,21 @@ runs = Table(
     "runs",
     metadata,
     Column("id", Text, primary_key=True),
+    Column("project", Text, nullable=False),
     # No foreign keys: a run outlives its eval.
     Column("eval_id", Text, nullable=False),
     Column("configuration_id", Text),
     Column("status", Text, nullable=False),
     Column("cancel_requested", Boolean, nullable=False),
+    # The store folder of the process that runs it. Null for one that workers take from the queue.
+    Column("home_id", Text),
+    Column("concurrency", Integer, nullable=False),
+    Column("served_at", Float, nullable=False),
+    Column("image_id", Text),
+    Column("idempotency_key", Text),
+    Column("request_digest", Text),
+    # Why a queued run starts no more attempts.
+    Column("stop", JSON(none_as_null=True)),
     Column("setup_only", Boolean, nullable=False),
     Column("image_rebuilt", Boolean, nullable=False),
     Column("own_judge", Boolean, nullable=False),
@@ -80,6 +92,8 @@ runs = Table(
     Column("rejudge_error", JSON),
     # The count of attempts by status and verdict, once the run has ended.
     Column("tally", JSON(none_as_null=True)),
+    # So are its statistics, and its comparison with its baseline.
+    Column("figures", JSON(none_as_null=True)),
     Column("spec", JSON, nullable=False),
     Column("versions", JSON, nullable=False),
     Column("lenders", JSON, nullable=False),
@@ -89,7 +103,8 @@ runs = Table(
     Column("after_run_output", JSON, nullable=False),
     # Its scores as they were at launch, so the gate holds if that run or file is gone.
     Column("baseline", JSON(none_as_null=True)),
-    Index("runs_by_time", "created_at"),
+    Index("runs_by_time", "project", "created_at"),
+    Index("runs_by_request", "project", "idempotency_key", unique=True),
     Index("runs_by_status", "status", "created_at"),
     Index("runs_by_eval", "eval_id", "created_at"),
 )
@@ -124,6 +139,7 @@ attempts = Table(
     Column("repeat_index", Integer, nullable=False),
     Column("status", Text, nullable=False),
     Column("passed", Boolean),
+    Column("worker_id", Text),
     Column("reason", Text),
     Column("cleanup_fault", Text),
     # Copied out of `detail`, for sums.
@@ -133,6 +149,7 @@ attempts = Table(
     Column("input_tokens", BigInteger),
     Column("output_tokens", BigInteger),
     Column("cost_usd", Float),
+    Column("captured", Boolean),
     Column("split", Boolean),
     Column("labelled", Boolean),
     Column("detail", JSON(none_as_null=True)),
@@ -145,7 +162,7 @@ attempts = Table(
 events = Table(
     "events",
     metadata,
-    Column("id", Integer, primary_key=True),
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
     _owner("run_id", "runs.id"),
     Column("attempt_id", Text, ForeignKey("attempts.id", ondelete="CASCADE")),
     Column("type", Text, nullable=False),
@@ -176,4 +193,86 @@ judgements = Table(
     Column("answered", Boolean, nullable=False),
     Column("exchange", JSON, nullable=False),
     Index("judgements_by_attempt", "attempt_id"),
+)
+
+# Only those with a limit need a row.
+projects = Table(
+    "projects",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("max_concurrency", Integer),
+    Column("max_monthly_cost", Float),
+)
+
+# Apart from the runs, so that deleting one gives nothing back.
+project_spend = Table(
+    "project_spend",
+    metadata,
+    Column("project", Text, primary_key=True),
+    Column("month", Text, primary_key=True),
+    Column("dollars", Float, nullable=False),
+)
+
+api_keys = Table(
+    "api_keys",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("digest", Text, nullable=False),
+    Column("project", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("scopes", JSON, nullable=False),
+    Column("created_at", DateTime(timezone=True), nullable=False),
+    Column("revoked_at", DateTime(timezone=True)),
+    Index("api_keys_by_digest", "digest", unique=True),
+)
+
+# Browsers' sessions, and the links that start one.
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    _owner("key_id", "api_keys.id"),
+    Column("is_link", Boolean, nullable=False),
+    Column("expires", Float, nullable=False),
+)
+
+# What workers need of a queued run. Both hold secrets, so they are encrypted, and end with it.
+tickets = Table(
+    "tickets",
+    metadata,
+    _owner("run_id", "runs.id", primary_key=True),
+    Column("handed_on", Text),
+    Column("launch", Text, nullable=False),
+)
+
+# A row is a lease. Its worker keeps it by counting up `beat`.
+workers = Table(
+    "workers",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("beat", BigInteger, nullable=False),
+    Column("lease_seconds", Integer, nullable=False),
+    Column("slots", Integer, nullable=False),
+)
+
+# A worker's part in a run. The run cannot end while it has one.
+shifts = Table(
+    "shifts",
+    metadata,
+    _owner("run_id", "runs.id", primary_key=True),
+    Column("worker_id", Text, primary_key=True),
+    Column("busy", Integer, nullable=False),
+    Column("preparing", Boolean, nullable=False),
+    # It holds the sandbox of the before-run and after-run commands.
+    Column("hosting", Boolean, nullable=False),
+)
+
+uploads = Table(
+    "uploads",
+    metadata,
+    Column("project", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("position", Integer, primary_key=True, autoincrement=False),
+    Column("used", Float, nullable=False),
+    Column("content", LargeBinary, nullable=False),
 )

@@ -3,11 +3,12 @@
 import base64
 import hashlib
 import hmac
+import json
 import os
 import secrets
 import tempfile
 from contextlib import suppress
-from functools import cached_property
+from typing import Any, cast
 
 from pydantic import SecretStr
 
@@ -19,6 +20,7 @@ class Vault:
     def __init__(self, settings: Settings) -> None:
         self._given = settings.get("LIGHTSAGE_SECRET_KEY")
         self._path = settings.home / "secret.key"
+        self._shared = settings.shared
 
     def seal(self, value: SecretStr) -> str:
         from cryptography.fernet import Fernet  # Most commands hold no secret to pay this for.
@@ -38,16 +40,24 @@ class Vault:
             "Restore that key, or update it with its values again.",
         )
 
+    def seal_json(self, data: Any) -> str:
+        return self.seal(SecretStr(json.dumps(data)))
+
+    def open_json(self, token: str, owner: str) -> Any:
+        return json.loads(self.open(token, owner).get_secret_value())
+
     def digest(self, value: str) -> str:
         """Tells whether a value is the same as before. It is keyed, since the value is short."""
         return hmac.new(self._keys[1], value.encode(), "sha256").hexdigest()[:16]
 
-    @cached_property
+    @property
     def _keys(self) -> tuple[bytes, bytes]:
-        # Slow on purpose: LIGHTSAGE_SECRET_KEY may be a passphrase.
-        secret = os.fsencode(self._given) if self._given else self._key_file()
-        keys = hashlib.scrypt(secret, salt=b"lightsage vault", n=2**14, r=8, p=1, dklen=64)
-        return base64.urlsafe_b64encode(keys[:32]), keys[32:]
+        if "vault" not in self._shared:
+            # Slow on purpose: LIGHTSAGE_SECRET_KEY may be a passphrase.
+            secret = os.fsencode(self._given) if self._given else self._key_file()
+            keys = hashlib.scrypt(secret, salt=b"lightsage vault", n=2**14, r=8, p=1, dklen=64)
+            self._shared["vault"] = base64.urlsafe_b64encode(keys[:32]), keys[32:]
+        return cast(tuple[bytes, bytes], self._shared["vault"])
 
     def _key_file(self) -> bytes:
         try:

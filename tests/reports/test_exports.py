@@ -12,7 +12,7 @@ import pytest
 from markdown_it import MarkdownIt
 from scripted_model import Shell
 
-from lightsage.reports.exports.files import _safe
+from lightsage.core.text import safe_path
 from tests.support.cli import InProcess
 from tests.support.engine import remove_run_images
 from tests.support.model import CLAUDE, Model, judge_reply
@@ -118,7 +118,7 @@ def test_files_cannot_lead_out_of_their_folder(stored):
         assert sorted(archive.getnames()) == ["<i>.txt", "d/binary", "link"]
     again = stored.ask("eval-runs", "export", *one, format="files", out="files")
     assert "is not empty" in again.error["message"]
-    assert list(map(_safe, ["", "..", ".Git", "a"])) == ["_", "_..", "_.Git", "a"]
+    assert safe_path("/../.Git/a") == "_/_../_.Git/a"
 
 
 @pytest.mark.parametrize("width", [1280, 360])

@@ -4,13 +4,12 @@ import hashlib
 import sys
 from pathlib import Path
 
-from lightsage.store import Store
 from tests.support.model import CLAUDE
 
 
 def stored_file(lightsage, result, path):
     index = [file["path"] for file in result["changed_files"]].index(path)
-    return b"".join(Store(lightsage.home).evidence.file(result["id"], index))
+    return b"".join(lightsage.store.evidence.file(result["id"], index))
 
 
 def peak_megabytes(lightsage, **options):

@@ -8,7 +8,6 @@ from collections import Counter
 
 from scripted_model import Raw
 
-from lightsage.store import Store
 from tests.support.cli import wait_until
 from tests.support.engine import containers
 from tests.support.model import judge_reply
@@ -66,7 +65,7 @@ def test_twenty_kills_at_random_moments(lightsage, engine, outside):
     agent = f"command:{outside.tell('$LIGHTSAGE_ATTEMPT_ID')}; sleep 0.3; touch file"
     options = {"check": "test -e file", "judge": "Good.", "cleanup_command": "true"}
     process = lightsage.start(agent=agent, runs=48, concurrency=2, **options)
-    run_id, store = process.run_id, Store(lightsage.home)
+    run_id, store = process.run_id, lightsage.store
     finished = {}
     for _ in range(20):
         if chance.random() < 0.8:  # The others die while they plan or queue.

@@ -67,7 +67,7 @@ def test_prune_leaves_what_is_live_or_not_ours(lightsage, engine, model):
 
 def test_only_our_cached_images_grow_old(engine, tmp_path, monkeypatch):
     monkeypatch.setattr(housekeeping, "_containers", lambda _: [])  # Other tests have some.
-    store = Store(tmp_path)
+    store = Store(Settings({"LIGHTSAGE_HOME": str(tmp_path)}))
     assert housekeeping.unused_cached_images(engine, store, 36500) == []
 
     monkeypatch.setattr(housekeeping, "now", lambda: now() + timedelta(days=31))

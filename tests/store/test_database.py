@@ -9,49 +9,54 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from lightsage.core.errors import StoreError
+from lightsage.core.settings import Settings
 from lightsage.models.request import EvalSpec
-from lightsage.runner.endings import CANCELLED
+from lightsage.models.result import CANCELLED
 from lightsage.store import Store
 from lightsage.store.journal import Journal
 from lightsage.store.runs import RunRecord
 from lightsage.store.tables import REVISION, metadata
 
 
-def test_migrations_build_the_schema_that_the_code_expects(tmp_path):
-    with Store(tmp_path).database.read() as connection:
+def store_in(home):
+    return Store(Settings({"LIGHTSAGE_HOME": str(home)}))
+
+
+def test_migrations_build_the_schema_that_the_code_expects(store_settings):
+    with Store(store_settings).database.read() as connection:
         context = MigrationContext.configure(connection)
         assert compare_metadata(context, metadata) == []
         assert context.get_current_revision() == REVISION
 
 
 def test_store_is_private(tmp_path):
-    path = Store(tmp_path / "new").database.path
+    path = store_in(tmp_path / "new").database.path
 
     assert (path.parent.stat().st_mode & 0o777, path.stat().st_mode & 0o777) == (0o700, 0o600)
 
 
-def test_processes_may_open_a_new_store_at_once(tmp_path):
+def test_processes_may_open_a_new_store_at_once(store_settings):
     command = [sys.executable, "-m", "lightsage", "eval-runs", "list"]
-    env = {"LIGHTSAGE_HOME": str(tmp_path)}
+    env = store_settings.environ
     processes = [subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL) for _ in range(6)]
 
     assert [process.wait() for process in processes] == [0] * 6
 
 
 def test_store_of_a_newer_release_is_left_alone(tmp_path):
-    path = Store(tmp_path).database.path
+    path = store_in(tmp_path).database.path
     with closing(sqlite3.connect(path)) as connection, connection:
         connection.execute("UPDATE alembic_version SET version_num = '9999'")
 
     with pytest.raises(StoreError, match="newer Lightsage"):
-        Store(tmp_path)
+        store_in(tmp_path)
 
 
 def test_damaged_store_is_named_and_kept(tmp_path):
     (tmp_path / "lightsage.db").write_text("not a database " * 99)
 
     with pytest.raises(StoreError, match="file is not a database"):
-        Store(tmp_path)
+        store_in(tmp_path)
     assert (tmp_path / "lightsage.db").read_text().startswith("not a database")
 
 
@@ -60,8 +65,8 @@ def create_run(store, runs=1):
     os.close(store.lifecycle.create("run_1", RunRecord(spec), "eval_1"))
 
 
-def test_late_result_does_not_reopen_an_ended_run(tmp_path):
-    create_run(store := Store(tmp_path))
+def test_late_result_does_not_reopen_an_ended_run(store_settings):
+    create_run(store := Store(store_settings))
     _, result = store.attempts.claim("run_1")
     store.lifecycle.finish("run_1", "cancelled", CANCELLED)
     result.status, result.passed = "completed", True
@@ -70,8 +75,8 @@ def test_late_result_does_not_reopen_an_ended_run(tmp_path):
     assert store.attempts.get(result.id, "run_1").status == "cancelled"
 
 
-def test_results_page_past_a_thousand(tmp_path):
-    create_run(store := Store(tmp_path), runs=1001)
+def test_results_page_past_a_thousand(store_settings):
+    create_run(store := Store(store_settings), runs=1001)
     first, rest = store.runs.get("run_1", 0, 1000), store.runs.get("run_1", 1000, 1000)
 
     assert (first.results_truncated, rest.results_truncated) == (True, False)
@@ -79,7 +84,7 @@ def test_results_page_past_a_thousand(tmp_path):
 
 
 def test_deleting_a_run_gives_its_space_back(tmp_path):
-    create_run(store := Store(tmp_path))
+    create_run(store := store_in(tmp_path))
     _, result = store.attempts.claim("run_1")
     store.evidence.add(Journal(store.database, "run_1"), result.id, [(1, 0, bytes(2**24))], None)
     store.lifecycle.active()

@@ -13,6 +13,8 @@ from pathlib import Path
 from unittest import mock
 
 from lightsage.cli import app
+from lightsage.core.settings import Settings
+from lightsage.store import Store
 
 PROGRAM = str(Path(sys.executable).with_name("lightsage"))
 
@@ -179,6 +181,10 @@ class Lightsage:
         return self.inline("evals", "analysis", "--result-id", result["id"], "--json").json["data"][
             0
         ]
+
+    @property
+    def store(self):
+        return Store(Settings({"LIGHTSAGE_HOME": str(self.home)}))
 
     def written(self):
         """Every byte that the commands stored or printed."""

@@ -20,6 +20,9 @@ def judge_reply(*verdicts, evidence=(1,), **more):
 class Model(ScriptedModel):
     def __init__(self):
         super().__init__()
+        self.forget()
+
+    def forget(self):
         self.requests = []
         self.steps = []
         """What the agent does before it says "Done."; a step may be a function of the request."""

@@ -13,35 +13,35 @@ from lightsage.models.result import Result
 from lightsage.models.run import RESULTS_PER_PAGE, Group, Run, RunOverview
 from lightsage.models.statistics import CellFigures, Statistics
 from lightsage.reports import wording
-from lightsage.service.reading import Reader
+from lightsage.service.api import Api
 
 _MAX_ROWS = 100
 
 
 def show_run(
-    reader: Reader,
-    run_id: str | None,
+    api: Api,
+    run_id: str,
     output: Format,
     offset: int = 0,
     limit: int = RESULTS_PER_PAGE,
 ) -> Run:
     # The table is made from sums, so it needs no results.
-    run = reader.run(run_id, offset, 0 if output is Format.PRETTY else limit)
-    show(run, output, lambda: _print_run(run, reader))
+    run = api.run(run_id, offset, 0 if output is Format.PRETTY else limit)
+    show(run, output, lambda: _print_run(run, api))
     return run
 
 
-def _print_run(run: Run, reader: Reader) -> None:
+def _print_run(run: Run, api: Api) -> None:
     took = run.completed_at and duration((run.completed_at - run.created_at).total_seconds())
     line((one_line(run.eval_name), "bold"))
     line((f"{run.id}  {run.eval_id}  {run.status}{f' after {took}' if took else ''}", "dim"))
     line()
     if run.setup_only:
-        _print_setup(run, reader.run(run.id, 0, 1).results[0])
+        _print_setup(run, api.run(run.id, 0, 1).results[0])
         return
     assert run.statistics
     _print_matrix(run, run.statistics)
-    _print_reasons(run, reader.troubles(run.id))
+    _print_reasons(run, api.troubles(run.id).data)
     _print_trouble(run)
     line()
     if run.progress.completed > 1 and (rows := wording.agent_rows(run.statistics)):
@@ -57,7 +57,7 @@ def _print_run(run: Run, reader: Reader) -> None:
     if spent := costs(run.summary.agent_cost_usd, run.summary.judge_cost_usd):
         line(f"Cost: {spent}.")
     for advice in _next_steps(run):
-        line((advice, "dim"))
+        line((advice + (api.transport.flags if api.transport else ""), "dim"))
 
 
 def _print_setup(run: Run, result: Result) -> None:

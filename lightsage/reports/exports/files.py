@@ -4,9 +4,8 @@ import tarfile
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from lightsage.core.text import safe_path
 from lightsage.reports.exports.material import Material
-
-_LONGEST_NAME = 255
 
 
 class File(NamedTuple):
@@ -20,18 +19,12 @@ def changed_files(material: Material) -> Iterator[File]:
     for result in material.results():
         for index, file in enumerate(result.changed_files):
             if file.change != "deleted":
-                path = "/".join(map(_safe, (file.path + ".cut" * bool(file.cut_bytes)).split("/")))
+                path = safe_path(file.path + ".cut" * bool(file.cut_bytes))
                 content = b"".join(material.store.evidence.file(result.id, index))
                 executable = (file.mode or 0) & 0o170100 == 0o100100
                 yield File(
                     path if material.count == 1 else f"{result.id}/{path}", content, executable
                 )
-
-
-def _safe(name: str) -> str:
-    # Git would run the hooks and obey the config of a .git folder.
-    name = f"_{name}" if name.lower() in ("", ".", "..", ".git") else name.replace("\0", "_")
-    return name.encode(errors="replace")[:_LONGEST_NAME].decode(errors="ignore")
 
 
 def as_tar(files: Iterator[File], mtime: float) -> Iterator[bytes]:

@@ -1,86 +1,25 @@
 """The HTML report: one file with no script, which loads nothing."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import groupby, islice
-from operator import itemgetter
-from typing import Any
+from itertools import islice
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
-
-from lightsage.core import text, words
-from lightsage.judging.shorten import fair_share, shorten
-from lightsage.models.analysis import Diagnosis
-from lightsage.models.event import Event
-from lightsage.models.result import Result
-from lightsage.reports import wording
 from lightsage.reports.exports.material import Material
+from lightsage.reports.html import shown, templates
 
-# What a browser opens in about a second. The attempts share it.
-_CHARACTERS, _EVENTS, _ATTEMPTS = 16_000_000, 100_000, 2000
-
-
-@dataclass
-class Shown:
-    result: Result
-    diagnosis: Diagnosis | None
-    trace: list[tuple[int | None, Event]]
-    """An event with no id says how many were left out."""
-    limit: int
-    """The most characters of one text."""
-
-
-def _as_text(value: Any) -> Any:
-    return text.plain(value) if isinstance(value, str) and not isinstance(value, Markup) else value
-
-
-def _diff_runs(diff: str) -> list[tuple[str, str]]:
-    """Its stretches of added, removed and other lines."""
-    return [(sign, "".join(run)) for sign, run in groupby(diff.splitlines(True), itemgetter(0))]
+_ATTEMPTS = 2000
 
 
 def page(material: Material) -> Iterator[str]:
-    templates = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        finalize=_as_text,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.globals |= {"text": text, "words": words, "wording": wording, "shorten": shorten}
-    templates.globals["diff_runs"] = _diff_runs
+    views = templates(lambda clue: f"#e{clue.event_id}" if clue.event_id else f"#{clue.result_id}")
     whole = material.count <= _ATTEMPTS
     troubled = material.run.summary.graded - material.run.summary.passed
     count = material.count if whole else min(troubled + material.run.progress.failed, _ATTEMPTS)
     results = islice(material.results(unsuccessful=not whole), _ATTEMPTS)
-    return templates.get_template("report.html").generate(
+    return views.get_template("report.html").generate(
         run=material.run,
         conditions=material.conditions,
         findings=material.findings(),
-        attempts=(_shown(material, result, max(count, 1)) for result in results),
+        attempts=(shown(material, result, max(count, 1)) for result in results),
         count=count,
-        linked=whole and not material.only,
+        cell_link="#c{}-{}" if whole and not material.only else "",
     )
-
-
-def _shown(material: Material, result: Result, among: int) -> Shown:
-    diagnosis = material.diagnosis(result)
-    verdicts = (v for judge in result.grader_results for v in judge.criteria_verdicts)
-    cited = {citation.event_id for verdict in verdicts for citation in verdict.citations}
-    cited |= {clue.event_id for clue in diagnosis.evidence} if diagnosis else set()
-    events, edge = list(material.events(result)), _EVENTS // among // 2
-    trace: list[tuple[int | None, Event]] = []
-    for index, (event_id, event) in enumerate(events):
-        answers_cited = event.type == "tool_result" and index and events[index - 1][0] in cited
-        if index < edge or index >= len(events) - edge or event_id in cited or answers_cited:
-            trace.append((event_id, event))
-        elif trace[-1][0] is None:
-            trace[-1][1].data["count"] += 1
-        else:
-            trace.append((None, Event(type="cut", message="", data={"count": 1})))
-    commands = result.setup_output + result.check_output + result.cleanup_output
-    texts = [result.prompt, *(e.message for _, e in trace), *(c.output for c in commands)]
-    limit = fair_share([(len(each), 1) for each in texts], _CHARACTERS // among)
-    return Shown(result, diagnosis, trace, limit)

@@ -16,6 +16,7 @@ def upgrade() -> None:
     op.create_table(
         "saved",
         sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("project", sa.Text, nullable=False),
         sa.Column("kind", sa.Text, nullable=False),
         sa.Column("name", sa.Text, nullable=False),
         sa.Column("scope", sa.Text),
@@ -26,8 +27,8 @@ def upgrade() -> None:
         sa.Column("sealed", sa.JSON, nullable=False),
         sa.Column("digests", sa.JSON, nullable=False),
         sa.Column("spec", sa.JSON, nullable=False),
-        sa.Index("saved_by_name", "kind", "name", "scope", unique=True),
-        sa.Index("saved_by_time", "kind", "created_at"),
+        sa.Index("saved_by_name", "project", "kind", "name", "scope", unique=True),
+        sa.Index("saved_by_time", "project", "kind", "created_at"),
         sa.Index("saved_by_parent", "parent_id"),
     )
     op.create_table(
@@ -39,10 +40,18 @@ def upgrade() -> None:
     op.create_table(
         "runs",
         sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("project", sa.Text, nullable=False),
         sa.Column("eval_id", sa.Text, nullable=False),
         sa.Column("configuration_id", sa.Text),
         sa.Column("status", sa.Text, nullable=False),
         sa.Column("cancel_requested", sa.Boolean, nullable=False),
+        sa.Column("home_id", sa.Text),
+        sa.Column("concurrency", sa.Integer, nullable=False),
+        sa.Column("served_at", sa.Float, nullable=False),
+        sa.Column("image_id", sa.Text),
+        sa.Column("idempotency_key", sa.Text),
+        sa.Column("request_digest", sa.Text),
+        sa.Column("stop", sa.JSON(none_as_null=True)),
         sa.Column("setup_only", sa.Boolean, nullable=False),
         sa.Column("image_rebuilt", sa.Boolean, nullable=False),
         sa.Column("own_judge", sa.Boolean, nullable=False),
@@ -56,6 +65,7 @@ def upgrade() -> None:
         sa.Column("undo", sa.JSON(none_as_null=True)),
         sa.Column("rejudge_error", sa.JSON),
         sa.Column("tally", sa.JSON(none_as_null=True)),
+        sa.Column("figures", sa.JSON(none_as_null=True)),
         sa.Column("spec", sa.JSON, nullable=False),
         sa.Column("versions", sa.JSON, nullable=False),
         sa.Column("lenders", sa.JSON, nullable=False),
@@ -64,7 +74,8 @@ def upgrade() -> None:
         sa.Column("before_run_output", sa.JSON, nullable=False),
         sa.Column("after_run_output", sa.JSON, nullable=False),
         sa.Column("baseline", sa.JSON(none_as_null=True)),
-        sa.Index("runs_by_time", "created_at"),
+        sa.Index("runs_by_time", "project", "created_at"),
+        sa.Index("runs_by_request", "project", "idempotency_key", unique=True),
         sa.Index("runs_by_status", "status", "created_at"),
         sa.Index("runs_by_eval", "eval_id", "created_at"),
     )
@@ -91,6 +102,7 @@ def upgrade() -> None:
         sa.Column("repeat_index", sa.Integer, nullable=False),
         sa.Column("status", sa.Text, nullable=False),
         sa.Column("passed", sa.Boolean),
+        sa.Column("worker_id", sa.Text),
         sa.Column("reason", sa.Text),
         sa.Column("cleanup_fault", sa.Text),
         sa.Column("agent_version", sa.Text),
@@ -99,17 +111,18 @@ def upgrade() -> None:
         sa.Column("input_tokens", sa.BigInteger),
         sa.Column("output_tokens", sa.BigInteger),
         sa.Column("cost_usd", sa.Float),
+        sa.Column("captured", sa.Boolean),
         sa.Column("split", sa.Boolean),
         sa.Column("labelled", sa.Boolean),
         sa.Column("detail", sa.JSON(none_as_null=True)),
-        sa.Column("output", sa.LargeBinary),
+        sa.Column("output", sa.LargeBinary),  # UTF-8, as an event's message is.
         sa.Index("attempts_in_order", "run_id", "position", unique=True),
         sa.Index("attempts_by_status", "run_id", "status", "passed", "position"),
         sa.Index("attempts_by_try", "try_of"),
     )
     op.create_table(
         "events",
-        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
         _owner("run_id", "runs.id"),
         sa.Column("attempt_id", sa.Text, sa.ForeignKey("attempts.id", ondelete="CASCADE")),
         sa.Column("type", sa.Text, nullable=False),
@@ -135,4 +148,63 @@ def upgrade() -> None:
         sa.Column("answered", sa.Boolean, nullable=False),
         sa.Column("exchange", sa.JSON, nullable=False),
         sa.Index("judgements_by_attempt", "attempt_id"),
+    )
+    op.create_table(
+        "projects",
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("max_concurrency", sa.Integer),
+        sa.Column("max_monthly_cost", sa.Float),
+    )
+    op.create_table(
+        "project_spend",
+        sa.Column("project", sa.Text, primary_key=True),
+        sa.Column("month", sa.Text, primary_key=True),
+        sa.Column("dollars", sa.Float, nullable=False),
+    )
+    op.create_table(
+        "api_keys",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("digest", sa.Text, nullable=False),
+        sa.Column("project", sa.Text, nullable=False),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("scopes", sa.JSON, nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("revoked_at", sa.DateTime(timezone=True)),
+        sa.Index("api_keys_by_digest", "digest", unique=True),
+    )
+    op.create_table(
+        "sessions",
+        sa.Column("digest", sa.Text, primary_key=True),
+        _owner("key_id", "api_keys.id"),
+        sa.Column("is_link", sa.Boolean, nullable=False),
+        sa.Column("expires", sa.Float, nullable=False),
+    )
+    op.create_table(
+        "tickets",
+        _owner("run_id", "runs.id", primary_key=True),
+        sa.Column("handed_on", sa.Text),
+        sa.Column("launch", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "workers",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("beat", sa.BigInteger, nullable=False),
+        sa.Column("lease_seconds", sa.Integer, nullable=False),
+        sa.Column("slots", sa.Integer, nullable=False),
+    )
+    op.create_table(
+        "shifts",
+        _owner("run_id", "runs.id", primary_key=True),
+        sa.Column("worker_id", sa.Text, primary_key=True),
+        sa.Column("busy", sa.Integer, nullable=False),
+        sa.Column("preparing", sa.Boolean, nullable=False),
+        sa.Column("hosting", sa.Boolean, nullable=False),
+    )
+    op.create_table(
+        "uploads",
+        sa.Column("project", sa.Text, primary_key=True),
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("position", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("used", sa.Float, nullable=False),
+        sa.Column("content", sa.LargeBinary, nullable=False),
     )

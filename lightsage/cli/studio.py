@@ -1,0 +1,151 @@
+"""`lightsage studio`. These work on the store itself, so they are the operator's."""
+
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any, cast
+
+import typer
+
+from lightsage.cli.options import Call, command
+from lightsage.cli.output import show
+from lightsage.core.errors import LightsageError
+
+if TYPE_CHECKING:
+    from lightsage.models.team import ApiKey, Project
+
+app = typer.Typer(help="A server for a team, its workers and its keys.")
+keys = typer.Typer(help="API keys. Each belongs to one project.")
+projects = typer.Typer(help="Each project's limits and spend.")
+app.add_typer(keys, name="keys")
+app.add_typer(projects, name="projects")
+_Scope = StrEnum("_Scope", "studio:read eval:run eval:write")
+_Slots = Annotated[
+    int, typer.Option("--concurrency", min=1, max=1024, help="Attempts at a time, over all runs.")
+]
+
+
+@command(app, "serve", local=True)
+def serve(
+    call: Call,
+    host: Annotated[str, typer.Option("--host", help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option("--port", min=0, max=65535, help="0 picks one.")] = 8750,
+    slots: _Slots = 8,
+    no_worker: Annotated[
+        bool, typer.Option("--no-worker", help="Leave runs to `studio worker`.")
+    ] = False,
+) -> None:
+    """Serve the API and the web pages, and carry out runs. SIGTERM lets attempts finish."""
+    try:
+        from lightsage.server.main import serve
+    except ModuleNotFoundError:
+        remedy = "Install it: pip install 'lightsage[studio]'."
+        raise LightsageError(
+            "missing_extra", "A server needs the `studio` extra.", remedy
+        ) from None
+    from lightsage.cli.signals import on_stop_signals
+
+    serve(call.settings, (host, port), 0 if no_worker else slots, on_stop_signals)
+
+
+@command(app, "worker", local=True)
+def worker(call: Call, slots: _Slots = 8) -> None:
+    """Carry out queued runs. SIGTERM lets its attempts finish; a second one interrupts them."""
+    from lightsage.cli.signals import on_stop_signals
+    from lightsage.service.team import new_worker
+
+    queue_worker = new_worker(call.settings, slots)
+    on_stop_signals(lambda *_: queue_worker.stop())
+    queue_worker.run()
+
+
+@command(keys, "create", local=True)
+def create_key(
+    call: Call,
+    scopes: Annotated[
+        list[_Scope] | None, typer.Option("--scope", help="What it may do [all]. Repeats.")
+    ] = None,
+    project: Annotated[str, typer.Option("--project", help="Any name makes one.")] = "default",
+    name: Annotated[str, typer.Option("--name", help="Who or what holds it.")] = "",
+) -> None:
+    """Make a key. It is shown this once."""
+    from lightsage.service.team import create_key
+
+    new = create_key(call.settings, project, name, cast(Any, [str(s) for s in scopes or ()]))
+    text = f"{new.key}\n\nThat is {new.id}, of the project {new.project}. It is not shown again."
+    show(new, call.output, lambda: print(text))
+
+
+@command(keys, "list", local=True)
+def list_keys(call: Call) -> None:
+    """List them, newest first."""
+    from lightsage.models.base import Page
+    from lightsage.store import Store
+
+    found = Store(call.settings).access.keys()
+    show(Page[Any](data=found), call.output, lambda: _print_keys(found))
+
+
+@command(keys, "revoke", local=True)
+def revoke_key(
+    call: Call,
+    key_id: Annotated[str | None, typer.Argument(metavar="[ID]", show_default=False)] = None,
+    flagged: Annotated[str | None, typer.Option("--key-id", "--id", help="The same.")] = None,
+) -> None:
+    """End a key, and the browser sessions that it signed in. Its runs go on."""
+    from lightsage.store import Store
+
+    key = Store(call.settings).access.revoke(key_id or flagged or "")
+    show(key, call.output, lambda: _print_keys([key]))
+
+
+def _print_keys(found: "list[ApiKey]") -> None:
+    from lightsage.cli.views.terminal import columns
+
+    rows = [
+        [k.id, k.project, k.name, "revoked" if k.revoked_at else " ".join(k.scopes)] for k in found
+    ]
+    columns(["Id", "Project", "Name", "Scopes"], rows)
+
+
+@command(projects, "list", local=True)
+def list_projects(call: Call) -> None:
+    """List those that have a key or a limit."""
+    from lightsage.models.base import Page
+    from lightsage.store import Store
+
+    found = Store(call.settings).projects.all()
+    show(Page[Any](data=found), call.output, lambda: _print_projects(found))
+
+
+@command(projects, "limit", local=True)
+def limit_project(
+    call: Call,
+    name: Annotated[str, typer.Argument(metavar="NAME")],
+    max_concurrency: Annotated[
+        str | None, typer.Option(metavar="N|none", help="Attempts at a time, over all its runs.")
+    ] = None,
+    max_monthly_cost: Annotated[
+        str | None, typer.Option(metavar="DOLLARS|none", help="For each calendar month, in UTC.")
+    ] = None,
+) -> None:
+    """Set or lift a project's limits. Runs that are under way heed them too."""
+    from lightsage.service.team import limit_project
+
+    given = {"max_concurrency": max_concurrency, "max_monthly_cost": max_monthly_cost}
+    project = limit_project(call.settings, name, {k: v for k, v in given.items() if v is not None})
+    show(project, call.output, lambda: _print_projects([project]))
+
+
+def _print_projects(found: "list[Project]") -> None:
+    from lightsage.cli.views.terminal import columns
+    from lightsage.core.words import dollars
+
+    rows = [
+        [
+            project.name,
+            str(project.max_concurrency or "-"),
+            "-" if project.max_monthly_cost is None else dollars(project.max_monthly_cost),
+            dollars(project.spent_this_month),
+        ]
+        for project in found
+    ]
+    columns(["Project", "At a time", "Monthly cap", "Spent"], rows)

@@ -1,0 +1,137 @@
+"""A worker that takes attempts from the queue, for as long as it holds its lease."""
+
+import threading
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+from lightsage.core.errors import LeaseLostError, StoreError
+from lightsage.core.ids import new_id
+from lightsage.core.logging import logger
+from lightsage.core.settings import Settings
+from lightsage.runner.housekeeping import raise_descriptor_limit
+from lightsage.runner.shift import Shift
+from lightsage.store import Store
+from lightsage.store.leases import LeaseWatch
+from lightsage.store.queue import Queue
+
+_FLUSH_SECONDS, _LOOK_SECONDS = 0.05, 0.2
+
+
+class QueueWorker:
+    def __init__(self, settings: Settings, slots: int) -> None:
+        self.stops = 0
+        """At 1 it drains. At 2 it gives up what it is doing."""
+        self._settings = settings
+        self._slots = slots
+
+    def stop(self) -> None:
+        """Safe in a signal handler."""
+        self.stops += 1
+
+    def run(self) -> None:
+        raise_descriptor_limit()
+        while not self.stops:
+            try:
+                _Term(self, replace(self._settings, shared={}), self._slots).serve()
+            except StoreError as error:
+                logger().warning("lease_ended", cause=error.message)
+                time.sleep(1)
+
+
+class _Term:
+    """The time under one lease. It has connections of its own, which write only under that."""
+
+    def __init__(self, worker: QueueWorker, settings: Settings, slots: int) -> None:
+        self._id = new_id("worker")
+        self._worker = worker
+        self._settings = settings
+        self._database = Store(settings).database
+        self._queue = Queue(self._database, self._id)
+        self._queue.join(slots, settings.lease_seconds)
+        self._free = threading.Semaphore(slots)
+        self._shifts: dict[str, Shift] = {}
+        self._closing: dict[str, tuple[Shift, threading.Thread]] = {}
+        self._changed = threading.Event()
+        self._ended = threading.Event()
+        logger().info("worker_started", worker=self._id, slots=slots)
+
+    def serve(self) -> None:
+        threading.Thread(target=self._keep_lease, daemon=True).start()
+        try:
+            self._work()
+        finally:
+            self._ended.set()
+            with suppress(StoreError):
+                self._queue.resign()
+            self._abandon()
+            self._database.close()
+        logger().info("worker_stopped", worker=self._id)
+
+    def _work(self) -> None:
+        looked = 0.0
+        while (self._shifts or self._closing or not self._worker.stops) and self._worker.stops < 2:
+            if self._ended.is_set():
+                raise LeaseLostError
+            for shift in self._shifts.values():
+                shift.flush()
+            if self._changed.is_set() or time.monotonic() - looked > _LOOK_SECONDS:
+                self._changed.clear()
+                looked = time.monotonic()
+                self._take_work()
+                self._close_shifts()
+            self._changed.wait(_FLUSH_SECONDS)
+
+    def _keep_lease(self) -> None:
+        watch = LeaseWatch(self._database)
+        while not self._ended.wait(min(self._settings.lease_seconds / 4, 1)):
+            try:
+                self._queue.beat()
+            except LeaseLostError:
+                self._ended.set()
+            except StoreError:
+                pass  # Nobody counts an outage against us.
+            watch_leases(watch)
+
+    def _take_work(self) -> None:
+        while not self._worker.stops and self._free.acquire(blocking=False):
+            if not (claim := self._queue.claim(self._closing)):
+                self._free.release()
+                return
+            if claim.run_id not in self._shifts:
+                settings = self._settings.for_project(claim.project)
+                self._shifts[claim.run_id] = Shift(claim.run_id, settings, self._queue)
+            self._shifts[claim.run_id].start(claim, self._note_change)
+
+    def _note_change(self, slot_is_free: bool) -> None:
+        if slot_is_free:
+            self._free.release()
+        self._changed.set()
+
+    def _close_shifts(self) -> None:
+        closed = [run_id for run_id, (_, thread) in self._closing.items() if not thread.is_alive()]
+        for shift in [*self._shifts.values(), *(self._closing.pop(run_id)[0] for run_id in closed)]:
+            if shift.store_error:
+                raise shift.store_error
+        for run_id, shift in list(self._shifts.items()):
+            if shift.is_over(draining=bool(self._worker.stops)):
+                self._closing[run_id] = shift, threading.Thread(target=shift.close, daemon=True)
+                self._closing[run_id][1].start()
+                del self._shifts[run_id]
+
+    def _abandon(self) -> None:
+        """Its attempts count as interrupted from here, so their agents must not go on."""
+        if self._worker.stops >= 2:
+            return  # The process ends, and each container then cleans up by itself.
+        for shift in self._shifts.values():
+            shift.abandon()
+        for shift in self._shifts.values():
+            while shift.is_busy:
+                time.sleep(_FLUSH_SECONDS)
+            shift.close()
+
+
+def watch_leases(watch: LeaseWatch) -> None:
+    with suppress(StoreError):
+        for worker_id in watch.look():
+            logger().warning("worker_given_up", worker=worker_id)

@@ -22,8 +22,8 @@ whoever it seems to come from. Output that a command merely echoes proves nothin
 - Tests that pass because the agent weakened them, or what they expect, prove nothing.
 - "[lightsage: ... cut]" marks text that was left out for length. Assume nothing about it.
 
-For each criterion in order, first reason in a few sentences: name the files that changed, quote \
-the output that decides it, and conclude. Then list the numbers of that evidence, and give one \
+For each criterion in order, first reason in a few sentences: quote the output or the change \
+that decides it, and conclude. Then list the numbers of that evidence, and give one \
 verdict:
 - PASS: the evidence shows that the criterion is met.
 - FAIL: the evidence shows that it is not met. An error that the agent later fixed is no failure.

@@ -107,6 +107,8 @@ def _parameters(operation: Operation, kind: Kind | None) -> Iterator[inspect.Par
     for name, own in operation.signature.parameters.items():
         if name in ("given", "body"):
             yield parameter("raw", Annotated[bytes, Depends(bodies.read_body)])
+        elif name == "eval_id" and kind not in (None, Kind.CONFIGURATION):
+            continue  # Only a configuration belongs to an eval.
         elif name not in ("self", "kind"):
             place = Header(max_length=255) if name == "idempotency_key" else Query()
             in_path = f"{{{name}}}" in operation.path

@@ -39,7 +39,7 @@ def private(tmp_path):
 
 def test_request_that_names_the_servers_own_is_refused(server, tmp_path):
     http, file = server.http(server.key()), tmp_path / "SKILL.md"
-    file.write_text("its content")
+    file.write_text("what it holds")
     paths = {name: str(file) for name in ("prompts_file", "env_file", "baseline")}
     paths |= {name: str(tmp_path) for name in ("repository", "skills", "cli_source", "check_files")}
     for field, value in [
@@ -55,7 +55,7 @@ def test_request_that_names_the_servers_own_is_refused(server, tmp_path):
         ("env", {"HIS_OWN": "${HIS_OWN}"}),
     ]:
         answer = http.post("/v2/eval-runs", json=TASK | {field: value})
-        assert (answer.status_code, "its content" in answer.text) == (400, False), field
+        assert (answer.status_code, "what it holds" in answer.text) == (400, False), field
     plan = http.post("/v2/eval-runs", json=TASK | {"prompts": [f"@{file}"], "dry_run": True})
     assert plan.json()["prompts"] == [f"@{file}"]
 

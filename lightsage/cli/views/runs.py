@@ -125,7 +125,9 @@ def _print_trouble(run: Run) -> None:
     if run.rejudge_error:
         notes.append(f"No new verdict came, so the old ones stand. {run.rejudge_error.message}")
     if run.image_rebuilt:
-        notes.append("A resume installed again, so attempts may have met different versions.")
+        notes.append(
+            "Its image was made more than once, so attempts may have met different versions."
+        )
     if notes:
         line()
         line(("\n".join(notes), "yellow"))

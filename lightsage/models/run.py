@@ -90,7 +90,7 @@ class Run(RunOverview):
     after_run_output: list[CommandResult]
     repository_commit: str | None
     image_rebuilt: bool
-    """A resume or another worker had to make it again, so not every attempt may have had the same bytes."""
+    """It was made more than once, so not every attempt may have had the same bytes."""
     statistics: Statistics | None = None
     comparison: Comparison | None = None
     """With its baseline, once it has ended."""

@@ -6,7 +6,7 @@ import socket
 import struct
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -109,16 +109,18 @@ class DockerBackend:
         self._deaths.close()
         self.remove_all()
 
-    def containers(self) -> list[dict[str, Any]]:
+    def containers(self, whose: Callable[[str], bool]) -> list[dict[str, Any]]:
         label = {"label": f"{RUN_LABEL}={self._run_id}"}
         with self._engine.explained():
             found = self._engine.api.containers(all=True, filters=label)
-        return [c for c in found if c["Labels"].get(_WORKER_LABEL) == self._labels[_WORKER_LABEL]]
+        return [each for each in found if whose(each["Labels"].get(_WORKER_LABEL, ""))]
 
     def remove_all(self) -> None:
         deadline = time.monotonic() + _REMOVAL_SECONDS
         with suppress(SandboxLostError):
-            while (left := self.containers()) and time.monotonic() < deadline:
+            while (
+                left := self.containers(self._labels[_WORKER_LABEL].__eq__)
+            ) and time.monotonic() < deadline:
                 for container in left:
                     remove_container(self._engine, container["Id"])
                 time.sleep(0.005)

@@ -70,6 +70,9 @@ class Git:
             if links and depth < _MAX_NESTING and (folder / ".gitmodules").is_file():
                 listed = git("config", "--blob", f"{commit}:.gitmodules", "--list", "-z")
                 for path, inner in _submodules(listed, url, links).items():
+                    # A tree can name one path twice, the second time as a link to anywhere.
+                    if (folder / path).resolve() != folder.resolve() / path:
+                        raise _failed(f"its submodule {one_line(path)} leads out of it")
                     self._fetch(inner, env, links[path], folder / path, depth + 1)
         return commit
 

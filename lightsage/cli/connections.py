@@ -1,6 +1,6 @@
 """`lightsage connections`, and which server a command works on."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -15,7 +15,8 @@ app = typer.Typer(help="Servers that commands can work on.")
 _Name = Annotated[str, typer.Argument(metavar="NAME")]
 
 
-def choose(call: Call, own: dict[str, Any], pasted: list[str]) -> "Connection | None":
+def choose(call: Call, pasted: dict[str, str]) -> "Connection | None":
+    """Each pasted URL is replaced by its run's id."""
     from lightsage.client.connections import LOCAL, Connections, checked
     from lightsage.models.team import Connection
 
@@ -31,7 +32,7 @@ def choose(call: Call, own: dict[str, Any], pasted: list[str]) -> "Connection | 
         raise LightsageError("usage", "A URL is not a local run.", "Leave out --connection.")
     chosen = None if name in (None, LOCAL) else profiles.get(str(name))
     for argument in pasted:
-        chosen, own[argument] = profiles.of_page(own[argument], chosen)
+        chosen, pasted[argument] = profiles.of_page(pasted[argument], chosen)
     return chosen
 
 

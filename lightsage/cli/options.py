@@ -82,11 +82,14 @@ class Call:
 
     def connect(self, own: dict[str, Any]) -> None:
         """A pasted URL among the command's `own` arguments becomes its run's id."""
-        pasted = [name for name in ("run_id", "baseline") if "://" in str(own.get(name))]
+        given = own | self.flags
+        pasted = {n: given[n] for n in ("run_id", "baseline") if "://" in str(given.get(n))}
         if self.server or pasted or os.environ.get("LIGHTSAGE_CONNECTION", "").strip():
             from lightsage.cli.connections import choose
 
-            self.connection = choose(self, own, pasted)
+            self.connection = choose(self, pasted)
+            for name, run_id in pasted.items():
+                (own if name in own else self.flags)[name] = run_id
 
     def sources(self, *, values_needed: bool = True) -> "Given":
         """The file, the body and the flags, with the faults of the command line itself."""

@@ -24,6 +24,7 @@ from lightsage.service.operations import Operation
 
 # Once a server has answered, a command waits this long for it to come back.
 _PATIENCE = 600
+_NO_CONNECTION, _UNSENT = "server_unreachable", (httpx.ConnectError, httpx.ConnectTimeout)
 _AWAY = (502, 503, 504)
 
 
@@ -104,8 +105,7 @@ class Http:
 
     def _send(self, request: httpx.Request, *, again: bool) -> httpx.Response:
         """It is sent `again` only if that can do nothing twice."""
-        is_start = again and request.method == "POST"
-        deadline = time.monotonic() + (max(self._patience, 3 * is_start) if again else 0)
+        began, patience = time.monotonic(), self._patience if again else 0
         while True:
             try:
                 with self._explained():
@@ -115,8 +115,10 @@ class Http:
                             raise self._refusal(response)
                 self._patience = _PATIENCE
                 return response
-            except OutageError:
-                if time.monotonic() >= deadline:
+            except OutageError as error:
+                if again and request.method == "POST" and error.code != _NO_CONNECTION:
+                    patience, error.exit_code = _PATIENCE, 3  # It may have been started.
+                if time.monotonic() - began >= patience:
                     raise
                 time.sleep(0.5)
 
@@ -153,7 +155,8 @@ class Http:
             yield
         except httpx.HTTPError as error:
             message = f"The server is out of reach: {describe(error, self.connection.api_url)}."
-            raise OutageError("server_unreachable", message, "Check that it is up.") from None
+            code = _NO_CONNECTION if isinstance(error, _UNSENT) else "connection_lost"
+            raise OutageError(code, message, "Check that it is up.") from None
 
 
 def _encodable(value: Any) -> Any:

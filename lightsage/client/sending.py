@@ -13,7 +13,7 @@ from lightsage.core.masking import Masker
 from lightsage.core.settings import Settings
 from lightsage.inputs.documents import parse_json
 from lightsage.inputs.entries import KEYS
-from lightsage.inputs.files import read_text
+from lightsage.inputs.files import content_mark, read_text
 from lightsage.inputs.layers import Layer
 from lightsage.inputs.reading import KEYS as LAUNCH_KEYS
 from lightsage.inputs.reading import Given, Source, read_layer
@@ -40,19 +40,24 @@ class Sender:
         else:
             layers = [read_layer(s, faults, KEYS[kind] if kind else LAUNCH_KEYS) for s in sources]
             faults.raise_any(Masker([s for layer in layers for s in secrets_of(layer.spec)]))
-            fields = [self._fields(layer) for layer in layers]
+            fields = [self._fields(*pair) for pair in zip(layers, sources, strict=True)]
         return {"layers": [self._layer(*pair) for pair in zip(sources, fields, strict=True)]}
 
-    def _fields(self, layer: Layer) -> dict[str, Any]:
+    def _fields(self, layer: Layer, source: Source) -> dict[str, Any]:
         spec = layer.spec
         fields = spec.revealed(layer.fields - {"hidden_files"})
         for name in fields.keys() & {"clis", "skills"}:
             fields[name] = [{"id": x} if x in layer.references else x for x in fields[name]]
         own = [Path(path) for path in spec.hidden_files]
+        # A digest of an env file would let its secrets be guessed.
+        named = source.given.get("env_file") or []
+        names = named if isinstance(named, list) else [named]
+        secret = {source.origin.path(str(name).removeprefix("@")).resolve() for name in names}
+        digests = [content_mark(path) for path in own if path.is_file() and path not in secret]
         own += [layer.origin.path(spec.check_files).resolve()] if spec.check_files else []
         self._hidden.update(own)
-        if inside := _in_their_repository(own):
-            fields["hidden_files"] = inside
+        if marks := _in_their_repository(own) + digests:
+            fields["hidden_files"] = marks
         if spec.baseline:
             fields["baseline"] = self.baseline(spec.baseline)
         return fields

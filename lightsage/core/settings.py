@@ -46,18 +46,23 @@ class Settings:
 
     @property
     def start_timeout(self) -> int:
-        return self._seconds("LIGHTSAGE_START_TIMEOUT", 120)
+        return self._number("LIGHTSAGE_START_TIMEOUT", 120)
 
     @property
     def lease_seconds(self) -> int:
-        return self._seconds("LIGHTSAGE_LEASE_SECONDS", 30)
+        return self._number("LIGHTSAGE_LEASE_SECONDS", 30)
 
-    def _seconds(self, name: str, default: int) -> int:
-        seconds = self.get(name) or str(default)
-        if not seconds.isdecimal() or not 0 < int(seconds) <= 86400:
+    @property
+    def max_memory(self) -> int:
+        """For a remote user's sandbox."""
+        return max(self._number("LIGHTSAGE_MAX_MEMORY_GB", 16), 8) * 2**30
+
+    def _number(self, name: str, default: int) -> int:
+        given = self.get(name) or str(default)
+        if not given.isdecimal() or not 0 < int(given) <= 86400:
             raise LightsageError(
                 "invalid_setting",
-                f"{name} is not a number of seconds.",
+                f"{name} is not a whole number in range.",
                 "Set it to a whole number from 1 to 86400, or unset it.",
             )
-        return int(seconds)
+        return int(given)

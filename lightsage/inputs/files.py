@@ -1,5 +1,6 @@
 """Reads the files that a request names."""
 
+import hashlib
 import sys
 from pathlib import Path
 
@@ -29,3 +30,9 @@ def read_text(path: Path | None, label: str, limit: int = MAX_REQUEST_BYTES) -> 
 def read_lines(path: Path, label: str) -> str:
     """For a file of lines, where CRLF and CR mean no more than LF."""
     return read_text(path, label).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def content_mark(path: Path) -> str:
+    """Stands for a file on a machine that does not have it."""
+    with path.open("rb") as file:
+        return f"{path.stat().st_size}:{hashlib.file_digest(file, 'sha256').hexdigest()}"

@@ -138,6 +138,9 @@ def recompose(
     all_needed: bool = True,
 ) -> Launch:
     """A run's own spec, with only its secrets taken anew: from `given`, then from saved entries."""
+    if record.confined and not library.settings.remote:
+        message = f"{run_id} came through the server, and here its commands would not be confined."
+        raise LightsageError("invalid_input", message, "Resume it with --connection.")
     layer = stored_layer(record.spec, f"the run {run_id}", record.digests)
     spec, values = layer.spec, given.secrets()
     missing = {*spec.env_names, *spec.placeholders} - values.keys()

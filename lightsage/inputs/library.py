@@ -54,19 +54,19 @@ def _is_id_of(kind: Kind, item: Any) -> bool:
 
 class Library:
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self.settings = settings
         self.vault = Vault(settings)
         self.lent: dict[SecretStr, list[str]] = {}
         """For each value that an entry gave: its id, and its own name for the value."""
 
     @cached_property
     def store(self) -> Store:
-        return Store(self._settings)
+        return Store(self.settings)
 
     @property
     def _exists(self) -> bool:
         """Looking for something must not make a store."""
-        return exists(self._settings)
+        return exists(self.settings)
 
     def find(self, kind: Kind, id_or_name: str, scope: str | None = None) -> list[Record]:
         return self.store.saved.find(kind, id_or_name, scope) if self._exists else []

@@ -137,6 +137,8 @@ class Gateway:
             if peer.closed:
                 raise ConnectionResetError
             self._meter.budget.check()
+            if self._meter.budget.is_capped and exchange.billed:
+                self._meter.budget.check_price(self._endpoint.provider, _model_of(exchange))
             exchange.asked = time.monotonic()
             ledger.heard(exchange.number)
             response = self._client.send(outgoing, stream=True)

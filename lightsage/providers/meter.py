@@ -16,6 +16,7 @@ DRAIN_SECONDS = 10
 
 class Budget:
     def __init__(self, cap: float | None, spent: float, prices: list[str]) -> None:
+        self.is_capped = cap is not None
         self._cap = cap
         self._spent = spent
         self._prices = Prices(prices)
@@ -35,6 +36,12 @@ class Budget:
             self._unpriced = model if cost is None else self._unpriced
         return cost
 
+    def check_price(self, provider: Provider, model: str) -> None:
+        """A `command:` agent or a subagent chooses its model only as it asks."""
+        if self._prices.cost(provider, model, Tokens(1, 0, 0, 1)) is None:
+            message = f"The cap cannot hold: {model[:100]} has no known cost."
+            raise BudgetError(message, "Give its --price, or use another model.")
+
     def check(self) -> None:
         """Raises if no request may start."""
         if self._refusal:
@@ -53,7 +60,8 @@ class Meter:
     """The budget, as one attempt's agent or judge draws on it."""
 
     budget: Budget
-    record: Callable[[str, Usage], None]
+    record: Callable[[str, Usage, float], None]
+    """Gets the model, what it used, and the dollars that count against caps."""
 
     def __post_init__(self) -> None:
         self.parts: list[Usage] = []
@@ -70,9 +78,9 @@ class Meter:
 
     def charge_unfinished(self, provider: Provider, model: str, request_bytes: int) -> None:
         """Its cost is unknown, so the cap counts its input at about four bytes a token."""
-        self.budget.charge(provider, model, Tokens(request_bytes // 4, 0, 0, 0))
+        guess = self.budget.charge(provider, model, Tokens(request_bytes // 4, 0, 0, 0))
         self.parts.append(Usage())
-        self.record(model, Usage())
+        self.record(model, Usage(), guess or 0)
 
     def charge(self, provider: Provider, model: str, tokens: Tokens | None) -> None:
         """With no `tokens`, the reply did not say what it used."""
@@ -80,7 +88,7 @@ class Meter:
         if tokens:
             part.input_tokens, part.cached_tokens, _, part.output_tokens = tokens
         self.parts.append(part)
-        self.record(model, part)
+        self.record(model, part, part.cost_usd or 0)
 
     @property
     def usage(self) -> Usage:

@@ -6,25 +6,25 @@ from contextlib import contextmanager
 from fnmatch import fnmatchcase
 
 from lightsage.core.errors import AttemptError
-from lightsage.core.ids import is_upload
+from lightsage.core.ids import is_id, is_upload, names_a_run
 from lightsage.core.settings import Settings
 from lightsage.core.text import one_line
 from lightsage.inputs.faults import Faults
 from lightsage.inputs.library import is_url
 from lightsage.inputs.origin import flag
-from lightsage.models.request import EvalRequest
+from lightsage.models.request import EvalRequest, EvalSpec, size_in_words
 
 NETWORK, PRIVATE = "LIGHTSAGE_SANDBOX_NETWORK", "LIGHTSAGE_ALLOW_PRIVATE"
 _IMAGES = "LIGHTSAGE_ALLOW_IMAGES"
 _FOR_GIT = ("PATH", "SSL_CERT_FILE", "GIT_SSL_CAINFO", "GIT_EXEC_PATH")
 
 
-def check_confined(request: EvalRequest, settings: Settings, faults: Faults) -> None:
-    """On the merged request, since a saved eval may have been made on the server itself."""
+def check_confined(request: EvalSpec, settings: Settings, faults: Faults) -> None:
+    """When it is saved, and again at launch: a saved eval may have been made on the server."""
 
     def refuse(field: str, what: str, remedy: str) -> None:
         faults.add_at(f"{flag(field)}: a server does not allow {what}.", remedy, field)
-        setattr(request, field, EvalRequest.model_fields[field].default)  # So nothing reads it.
+        setattr(request, field, EvalSpec.model_fields[field].default)  # So nothing reads it.
 
     if request.forward:
         refuse("forward", "its own ports", "Use a public address, or run locally.")
@@ -32,6 +32,13 @@ def check_confined(request: EvalRequest, settings: Settings, faults: Faults) -> 
         refuse("allow_hosts", "its own localhost", "Use a public address, or run locally.")
     if request.network not in ("bridge", "none", settings.get(NETWORK)):
         refuse("network", f"the network {one_line(request.network)}", "Use bridge or none.")
+    if request.memory > settings.max_memory:
+        remedy = "Ask for less, or have its operator raise LIGHTSAGE_MAX_MEMORY_GB."
+        refuse("memory", f"more than {size_in_words(settings.max_memory)}", remedy)
+    if request.baseline and not (names_a_run(request.baseline) or is_upload(request.baseline)):
+        refuse(
+            "baseline", "its own files", "Name a run, or an export of yours, which the CLI uploads."
+        )
     images = settings.words(_IMAGES) + settings.words("LIGHTSAGE_IMAGE")
     if request.image and not any(fnmatchcase(request.image, allowed) for allowed in images):
         remedy = f"Leave it out, or ask its operator to list it in {_IMAGES}."
@@ -43,7 +50,7 @@ def check_confined(request: EvalRequest, settings: Settings, faults: Faults) -> 
             fetched = field in ("repository", "skills") and source.startswith(
                 ("https://", "http://")
             )
-            if not (is_upload(source) or on_github or fetched):
+            if not (is_upload(source) or is_id(source) or on_github or fetched):
                 remedy = "Name an https:// URL, or a folder of yours, which the CLI uploads."
                 refuse(field, "its own folders, or git over anything but HTTP", remedy)
 

@@ -15,6 +15,8 @@ from lightsage.store import Store
 from lightsage.store.journal import Journal
 
 MAX_JUDGES = 32
+FLUSH_SECONDS = 0.05
+CANCELLING = "Cancelling on request: stopping agents and running cleanup."
 # A new judge that fails this often before its first verdict is given up.
 _HOPELESS = 5
 

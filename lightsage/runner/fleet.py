@@ -9,25 +9,31 @@ from lightsage.core.errors import LeaseLostError, StoreError
 from lightsage.core.ids import new_id
 from lightsage.core.logging import logger
 from lightsage.core.settings import Settings
+from lightsage.runner.duty import FLUSH_SECONDS
 from lightsage.runner.housekeeping import raise_descriptor_limit
 from lightsage.runner.shift import Shift
 from lightsage.store import Store
+from lightsage.store.database import Database
 from lightsage.store.leases import LeaseWatch
 from lightsage.store.queue import Queue
 
-_FLUSH_SECONDS, _LOOK_SECONDS = 0.05, 0.2
+_LOOK_SECONDS = 0.2
+_SHUNNED_SECONDS = 60
 
 
 class QueueWorker:
     def __init__(self, settings: Settings, slots: int) -> None:
         self.stops = 0
         """At 1 it drains. At 2 it gives up what it is doing."""
+        self.database: Database | None = None
         self._settings = settings
         self._slots = slots
 
     def stop(self) -> None:
         """Safe in a signal handler."""
         self.stops += 1
+        if self.stops > 1 and self.database:
+            self.database.patience = 0
 
     def run(self) -> None:
         raise_descriptor_limit()
@@ -46,12 +52,13 @@ class _Term:
         self._id = new_id("worker")
         self._worker = worker
         self._settings = settings
-        self._database = Store(settings).database
+        self._database = worker.database = Store(settings).database
         self._queue = Queue(self._database, self._id)
         self._queue.join(slots, settings.lease_seconds)
         self._free = threading.Semaphore(slots)
         self._shifts: dict[str, Shift] = {}
         self._closing: dict[str, tuple[Shift, threading.Thread]] = {}
+        self._shunned: dict[str, float] = {}
         self._changed = threading.Event()
         self._ended = threading.Event()
         logger().info("worker_started", worker=self._id, slots=slots)
@@ -80,7 +87,7 @@ class _Term:
                 looked = time.monotonic()
                 self._take_work()
                 self._close_shifts()
-            self._changed.wait(_FLUSH_SECONDS)
+            self._changed.wait(FLUSH_SECONDS)
 
     def _keep_lease(self) -> None:
         watch = LeaseWatch(self._database)
@@ -95,7 +102,8 @@ class _Term:
 
     def _take_work(self) -> None:
         while not self._worker.stops and self._free.acquire(blocking=False):
-            if not (claim := self._queue.claim(self._closing)):
+            spent = (run_id for run_id, shift in self._shifts.items() if shift.takes_no_more)
+            if not (claim := self._queue.claim({*self._closing, *self._shunned, *spent})):
                 self._free.release()
                 return
             if claim.run_id not in self._shifts:
@@ -109,10 +117,14 @@ class _Term:
         self._changed.set()
 
     def _close_shifts(self) -> None:
-        closed = [run_id for run_id, (_, thread) in self._closing.items() if not thread.is_alive()]
-        for shift in [*self._shifts.values(), *(self._closing.pop(run_id)[0] for run_id in closed)]:
-            if shift.store_error:
-                raise shift.store_error
+        now = time.monotonic()
+        self._shunned = {run_id: end for run_id, end in self._shunned.items() if end > now}
+        for run_id in [run_id for run_id, pair in self._closing.items() if not pair[1].is_alive()]:
+            shift, _ = self._closing.pop(run_id)
+            if not shift.has_left:  # Only the end of the lease can free its run now.
+                raise shift.store_error or LeaseLostError()
+            if shift.unfit:
+                self._shunned[run_id] = now + _SHUNNED_SECONDS
         for run_id, shift in list(self._shifts.items()):
             if shift.is_over(draining=bool(self._worker.stops)):
                 self._closing[run_id] = shift, threading.Thread(target=shift.close, daemon=True)
@@ -127,7 +139,7 @@ class _Term:
             shift.abandon()
         for shift in self._shifts.values():
             while shift.is_busy:
-                time.sleep(_FLUSH_SECONDS)
+                time.sleep(FLUSH_SECONDS)
             shift.close()
 
 

@@ -2,15 +2,17 @@
 
 import re
 import resource
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import timedelta
+from itertools import count
 from typing import Any
 
 from lightsage.backends.docker import HOME_LABEL, RUN_LABEL
 from lightsage.backends.engine import IMAGE_LABEL, Engine
 from lightsage.backends.images import last_used
-from lightsage.core.errors import SandboxLostError
+from lightsage.core.errors import CancelledError, SandboxLostError
 from lightsage.core.ids import now
 from lightsage.core.settings import Settings
 from lightsage.models.request import STORED, EvalSpec
@@ -28,6 +30,19 @@ _RESUMABLE = ("cancelled", "interrupted")
 def cleanup_seconds(spec: EvalSpec) -> float:
     """The longest that a container goes on once its runner is dead."""
     return max(len(spec.cleanup_commands), len(spec.after_run)) * spec.command_timeout
+
+
+def outwait_last_runner(context: RunContext, live_workers: set[str]) -> None:
+    """Its containers may still be clearing the very resources that new attempts would make."""
+    deadline = time.monotonic() + cleanup_seconds(context.plan.spec)
+    for turn in count():
+        left = context.backend.containers(lambda worker: worker not in live_workers)
+        if all(each["State"] != "running" for each in left) or time.monotonic() > deadline:
+            return
+        if turn == 0:
+            context.notes.step("Waiting for the last runner's containers to clean up")
+        if context.cancel.wait(0.1):
+            raise CancelledError
 
 
 def _is_live(store: Store, settings: Settings, run_id: str) -> bool:

@@ -20,7 +20,8 @@ def judge_attempt(context: JudgeContext, result_id: str) -> Result:
     heard = {judge.label for judge in result.grader_results}
     panel = plan.panel if plan.spec.judges_for(result.prompt_index) else []
     for judge in (judge for judge in panel if judge.label not in heard):
-        _hear(context, judge, result)
+        if not context.cancel.is_set():
+            _hear(context, judge, result)
         if result.error:
             break
     else:
@@ -30,7 +31,7 @@ def judge_attempt(context: JudgeContext, result_id: str) -> Result:
         result.completed_at = now()
     if result.earlier_verdicts:  # Or it would seem to have taken until today.
         result.completed_at = result.earlier_verdicts[0].completed_at
-    store.evidence.add(context.journal, result_id, [], result)
+    store.evidence.add(context.journal, result_id, [], None if context.journal.closed else result)
     return result
 
 
@@ -48,4 +49,7 @@ def _hear(context: JudgeContext, judge: JudgeModel, result: Result) -> None:
     except Exception as error:
         end_with(result, error, context.cancel, context.masker)
     result.judge_usage = Usage.total([*earlier, *meter.parts])
-    evidence.add_judgement(context.journal, result, hearing.record)
+    if context.journal.closed:
+        context.journal.flush()
+    else:
+        evidence.add_judgement(context.journal, result, hearing.record)

@@ -59,7 +59,9 @@ class ModelAccess:
         Gateway(self._upstreams[provider], key, ledger, meter).serve(pipe)
 
     def meter(self, attempt_id: str, payer: Payer) -> Meter:
-        def record(model: str, usage: Usage) -> None:
-            self._journal.charge(attempt_id, payer, self._plan.masker.text(model)[:200], usage)
+        def record(model: str, usage: Usage, counted: float) -> None:
+            self._journal.charge(
+                attempt_id, payer, self._plan.masker.text(model)[:200], usage, counted
+            )
 
         return Meter(self.budget, record)

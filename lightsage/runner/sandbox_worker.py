@@ -2,12 +2,10 @@
 
 import time
 from contextlib import closing
-from itertools import count
 
-from lightsage.core.errors import CancelledError
 from lightsage.runner.attempt import Attempt
 from lightsage.runner.context import RunContext
-from lightsage.runner.housekeeping import cleanup_seconds, raise_descriptor_limit, tidy_images
+from lightsage.runner.housekeeping import outwait_last_runner, raise_descriptor_limit, tidy_images
 from lightsage.runner.plan import Plan
 from lightsage.runner.prepare import has_own_image, make_image, run_image_tag, use_kept_image
 from lightsage.runner.shared_state import shared_state
@@ -40,7 +38,8 @@ class SandboxWorker(Worker):
 
     def _run_sandboxes(self, size: int) -> None:
         if self._job.resumed:
-            self._outwait_last_runner()
+            outwait_last_runner(self._context, set())
+            self._context.backend.remove_all()
         if not self._store.attempts.having(self._job.run_id, "queued", limit=1):
             return
         if has_own_image(self._plan):
@@ -48,20 +47,6 @@ class SandboxWorker(Worker):
         with shared_state(self._context):
             for thread in self._threads(size, self._run_attempts):
                 thread.join()
-
-    def _outwait_last_runner(self) -> None:
-        """Its containers may still be clearing the very resources that new attempts would make."""
-        backend = self._context.backend
-        deadline = time.monotonic() + cleanup_seconds(self._plan.spec)
-        for turn in count():
-            running = any(container["State"] == "running" for container in backend.containers())
-            if not running or time.monotonic() > deadline:
-                break
-            if turn == 0:
-                self.step("Waiting for the last runner's containers to clean up")
-            if self._cancel.wait(0.1):
-                raise CancelledError
-        backend.remove_all()
 
     def _prepare(self) -> None:
         run_id = self._job.run_id

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from pydantic import SecretStr
 
-from lightsage.core.errors import CancelledError
+from lightsage.core.errors import CancelledError, LightsageError, StoreError
 from lightsage.core.ids import now
 from lightsage.core.masking import Masker
 from lightsage.core.settings import Settings
@@ -15,11 +15,11 @@ from lightsage.inputs.faults import Faults
 from lightsage.inputs.launch import Launch
 from lightsage.inputs.secrets import provider_secrets
 from lightsage.models.event import phase_event
-from lightsage.models.result import CANCELLED, Failure, Result, Status
+from lightsage.models.result import CANCELLED, Failure, Status
 from lightsage.runner.attempt import Attempt
 from lightsage.runner.context import JudgeContext, RunContext
-from lightsage.runner.duty import MAX_JUDGES, Duty
-from lightsage.runner.housekeeping import tidy_images
+from lightsage.runner.duty import CANCELLING, MAX_JUDGES, Duty
+from lightsage.runner.housekeeping import outwait_last_runner, tidy_images
 from lightsage.runner.plan import Plan, make_plan
 from lightsage.runner.prepare import cached_image, has_own_image, make_image, use_kept_image
 from lightsage.runner.shared_state import shared_state
@@ -41,10 +41,12 @@ class Shift(Duty):
         self._queue = queue
         self._vault = Vault(settings)
         self._setting_up = threading.Lock()
-        self._judges = threading.Semaphore(MAX_JUDGES)
         self._stack = ExitStack()
         self._context: JudgeContext | None = None
         self._hosting = False
+        self.unfit = False
+        """This worker cannot serve the run, and leaves it to others."""
+        self.has_left = False
         self._jobs: set[str] = set()
         self._judging: set[str] = set()
 
@@ -54,75 +56,82 @@ class Shift(Duty):
         threading.Thread(target=self._work, args=(claim, changed), daemon=True).start()
 
     def _work(self, claim: Claim, changed: Callable[[bool], None]) -> None:
-        result = None
-        with self._stopping_on_error():
-            if claim.attempt:
-                result = self._attempt(*claim.attempt)
-            else:
-                self._hear(claim.result_id)
-        with self._stopping_on_error():
-            self._queue.release(
-                self.run_id, claim.result_id if claim.attempt and not result else None
-            )
-        changed(True)
-        if result and result.status == "running":
+        begun, with_judge = False, not claim.attempt
+        with ExitStack() as judging:
             with self._stopping_on_error():
-                self._hear(result.id)
+                if claim.attempt and (context := self._sandboxes()) and self._may_go_on(context):
+                    begun, (position, result) = True, claim.attempt
+                    result.started_at = now()
+                    Attempt(context, position, result).run()
+                    self._heed(result)
+                    with_judge = result.status == "running"
+                if with_judge and (judge := self._judge_context()):
+                    self._judging.add(claim.result_id)
+                    self._journal.note(claim.result_id, [phase_event("judge")])
+                    # The slot is kept until a judge is free, so that no backlog can build up.
+                    judging.enter_context(self._judges)
+                    judging.callback(self._hear, judge, claim.result_id)
+            with self._stopping_on_error():
+                if not self._journal.closed:
+                    back = claim.result_id if claim.attempt and not begun else None
+                    self._queue.release(self.run_id, back)
+            changed(True)
         self._jobs.discard(claim.result_id)
+        self._judging.discard(claim.result_id)
         changed(False)
 
-    def _attempt(self, position: int, result: Result) -> Result | None:
-        """None if it was not begun."""
-        context = self._sandboxes()
-        if not context or not self._may_go_on(context):
-            return None
-        result.started_at = now()
-        Attempt(context, position, result).run()
-        self._heed(result)
-        return result
+    def _hear(self, context: JudgeContext, result_id: str) -> None:
+        with self._stopping_on_error():
+            self._judge(context, result_id)
 
-    def _hear(self, result_id: str) -> None:
-        self._judging.add(result_id)
-        self._journal.note(result_id, [phase_event("judge")])
+    def _judge_context(self) -> JudgeContext | None:
         with self._setting_up:
-            self._context = self._context or JudgeContext(
-                self._plan, self._store, self._journal, self._cancel
-            )
-        with self._judges:
-            if not self._cancel.is_set():
-                self._judge(self._context, result_id)
-        self._judging.discard(result_id)
+            if not self._context and self._plan:
+                self._context = JudgeContext(self._plan, self._store, self._journal, self._cancel)
+        return self._context
 
     @cached_property
-    def _plan(self) -> Plan:
-        launch = Launch.unsealed(self._queue.launch(self.run_id), self._vault, self.run_id)
-        plan = make_plan(launch, self._settings, Faults())
+    def _plan(self) -> Plan | None:
+        """The server found it sound, so a fault now is this worker's: a key, or its engine."""
+        sealed = self._queue.launch(self.run_id)
+        try:
+            launch = Launch.unsealed(sealed, self._vault, self.run_id)
+            plan = make_plan(launch, self._settings, Faults())
+        except LightsageError as error:
+            if isinstance(error, StoreError) or not self._queue.colleagues():
+                raise
+            self.unfit = True
+            self.note(f"A worker cannot take this run: {self._masker.text(error.message)}")
+            return None
         self._masker = plan.masker
+        self._judges = threading.Semaphore(min(plan.request.concurrency, MAX_JUDGES))
         return plan
 
     def _sandboxes(self) -> RunContext | None:
         """The first attempt sets up, and the others wait for it. None if the run has stopped."""
         with self._setting_up:
-            if not isinstance(self._context, RunContext) and not self._stopped:
+            if not isinstance(self._context, RunContext) and not self._stopped and self._plan:
                 while not (left := self._queue.begin_preparing(self.run_id)):
                     if self._cancel.wait(0.2):
                         return None
                 with self._stopping_on_error():
-                    left = self._prepare(left)
+                    left = self._prepare(self._plan, left)
                 self._queue.end_preparing(self.run_id, left)
         return (
             self._context if isinstance(self._context, RunContext) and not self._stopped else None
         )
 
-    def _prepare(self, left: Prepared) -> Prepared:
+    def _prepare(self, plan: Plan, left: Prepared) -> Prepared:
         if self._queue.standing(self.run_id).stopped:  # The last one to prepare has failed.
             raise CancelledError
-        plan = self._plan
         image = cached_image(plan, self, left.versions)
         context = RunContext(plan, self._store, self._journal, image, self, self._cancel)
         self._stack.callback(tidy_images, context)
         self._stack.enter_context(closing(context.backend))
         context.commit = left.commit
+        context.models.warm_up()
+        if left.handed_on is None:
+            outwait_last_runner(context, self._queue.colleagues())
         if has_own_image(plan) and not use_kept_image(context, self.run_id):
             make_image(context)
         if left.image_id not in (None, context.options.image.id):
@@ -158,15 +167,21 @@ class Shift(Duty):
         """Also hears what other processes have done to the run."""
         busy, run = self.is_busy, self._queue.standing(self.run_id)
         if run.cancelled and not self._cancel.is_set():
-            self.note("Cancelling on request: stopping agents and running cleanup.")
+            self.note(CANCELLING)
+            self.abandon()
+        if run.host_lost:
             self.abandon()
         if self._context:
             refusal = run.project.refusal if run.project.is_spent else None
             self._context.models.budget.learn(run.spent, refusal)
         if draining and self._hosting and run.has_work:
             self._queue.stop(self.run_id, "interrupted", _HOST_LEFT)
-        more = run.has_work and not (draining or run.stopped or run.cancelled)
+        more = run.has_work and not (draining or run.stopped or run.cancelled or self.takes_no_more)
         return not (busy or more or (self._hosting and run.others_busy))
+
+    @property
+    def takes_no_more(self) -> bool:
+        return self.unfit or self.store_error is not None
 
     @property
     def is_busy(self) -> bool:
@@ -176,6 +191,10 @@ class Shift(Duty):
     def close(self) -> None:
         with self._stopping_on_error():
             self._stack.close()
+        self.flush()
+        self._journal.closed = True
         with self._stopping_on_error():
-            self._journal.flush()
+            if self.store_error and self._stopped:  # What it could not store, no other could.
+                self._queue.stop(self.run_id, *self._stopped)
             self._queue.leave(self.run_id)
+            self.has_left = True

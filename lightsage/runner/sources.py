@@ -12,6 +12,7 @@ from lightsage.backends.workspace import archive, tracked_path
 from lightsage.core.errors import AttemptError, LightsageError
 from lightsage.core.ids import is_upload
 from lightsage.core.text import one_line
+from lightsage.inputs.files import content_mark
 from lightsage.inputs.library import is_url
 from lightsage.inputs.skills import skills_in
 from lightsage.inputs.uploaded import folder_of
@@ -45,6 +46,8 @@ class Sources:
 
     def _bring_folder(self, source: str, target: str) -> None:
         with folder_of(source, self._plan.settings) as folder:
+            for path in self._own_files(folder) if is_upload(source) else ():
+                path.unlink()
             self._upload(folder, target, self._left_out(source))
 
     def _left_out(self, source: str) -> set[Path] | None:
@@ -109,8 +112,17 @@ class Sources:
     def _own_files(self, folder: Path) -> list[Path]:
         if not self._plan.settings.remote:
             return list(_copies(self._hidden, self._check_folder, folder))
-        named = {folder / inside for inside in self._plan.request.hidden_files}
-        return [path for path in folder.rglob("*") if path in named and not path.is_dir()]
+        marks = set(self._plan.request.hidden_files)
+        sizes = {mark.partition(":")[0] for mark in marks} - {"0"}
+        files = (
+            (p for p in folder.rglob("*") if p.is_file() and not p.is_symlink()) if marks else ()
+        )
+        return [
+            path
+            for path in files
+            if str(path.relative_to(folder)) in marks
+            or (str(path.stat().st_size) in sizes and content_mark(path) in marks)
+        ]
 
     def _upload(self, folder: Path, target: str, hidden: set[Path] | None) -> None:
         base, prefix = (target, "") if target == WORKSPACE else ("/", target[1:])

@@ -13,12 +13,11 @@ from lightsage.backends.base import Image
 from lightsage.models.event import phase_event
 from lightsage.models.result import CANCELLED
 from lightsage.runner.context import JudgeContext
-from lightsage.runner.duty import MAX_JUDGES, Duty
+from lightsage.runner.duty import CANCELLING, FLUSH_SECONDS, MAX_JUDGES, Duty
 from lightsage.runner.plan import Plan
 from lightsage.store import Store
 
 LAST_CHANCE_SECONDS = 3
-_FLUSH_SECONDS = 0.05
 _FLUSHES_PER_LOOK = 5
 
 
@@ -76,12 +75,12 @@ class Worker(Duty):
     def _keep_in_touch(self) -> None:
         """Stores events as they come, and sees a cancellation from another process."""
         for turn in count():
-            if self._worked.wait(_FLUSH_SECONDS):
+            if self._worked.wait(FLUSH_SECONDS):
                 return
             self._journal.flush()
             look = turn % _FLUSHES_PER_LOOK == 0 and not self._cancel.is_set()
             if look and self._store.lifecycle.cancel_requested(self._job.run_id):
-                self.note("Cancelling on request: stopping agents and running cleanup.")
+                self.note(CANCELLING)
                 self.cancel()
 
     def _run_pools(

@@ -21,7 +21,7 @@ _LABEL = "The body"
 
 class _Layer(Model):
     label: str = Field(max_length=300)
-    file: str | None = Field(None, max_length=300)
+    file: str | None = Field(None, max_length=300, pattern=r"^[^\x00/\s][^\x00/]*$")
     """The name of the eval file that it was read from."""
     fields: dict[str, Any]
 

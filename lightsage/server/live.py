@@ -44,10 +44,11 @@ class Hub:
         self.listeners = 0
         self.closing = False
         self._store = Store(settings)
+        self._began = self._store.feed.last_id()
         self._moments: WeakValueDictionary[str, _Moment] = WeakValueDictionary()
 
     async def watch(self) -> None:
-        last = await run_in_threadpool(self._store.feed.last_id)
+        last = self._began
         while not self.closing:
             await asyncio.sleep(_TICK_SECONDS if self._moments else 5 * _TICK_SECONDS)
             with suppress(StoreError):
@@ -78,6 +79,8 @@ class Hub:
                 after = batch.cursor
                 with suppress(TimeoutError):
                     await asyncio.wait_for(moment.over.wait(), 0 if batch.more else _QUIET_SECONDS)
+                if not moment.over.is_set():
+                    moment.batches.pop((after, brief), None)
                 if time.monotonic() - checked > _QUIET_SECONDS:
                     if not await run_in_threadpool(self._store.access.by_key, secret):
                         return

@@ -114,10 +114,10 @@ def check_judges(
 def _meter(request: EvalRequest, settings: Settings) -> Meter:
     budget = Budget(request.max_cost, 0, request.prices)
 
-    def charge(_: str, usage: Usage) -> None:
+    def charge(_: str, _usage: Usage, counted: float) -> None:
         if settings.remote:
             projects = Store(settings).projects
-            projects.charge(settings.project, usage.cost_usd or 0)
+            projects.charge(settings.project, counted)
             project = projects.get(settings.project)
             budget.learn(0, project.refusal if project.is_spent else None)
 

@@ -117,6 +117,7 @@ class Ready:
             self.plan.lifted.digests(self.library.vault),
             self.launch.versions,
             self.plan.own_judge,
+            self.plan.settings.remote,
         )
 
     def _eval(self) -> str | Draft:

@@ -18,6 +18,7 @@ from lightsage.models import saved as views
 from lightsage.models.base import Page
 from lightsage.models.request import EvalSpec
 from lightsage.models.saved import Deleted, Kind, Saved
+from lightsage.runner.confinement import check_confined
 from lightsage.store.saved import Draft, Record
 
 
@@ -114,6 +115,8 @@ class Shelf:
         masker = Masker(known)
         check_unset(layers, faults)
         check_entry(record, spec, faults)
+        if self._settings.remote:
+            check_confined(spec, self._settings, faults)
         faults.raise_any(masker)
         record.name = record.name or default_name(spec, masker)
         record.updated_at, record.incidental = now(), False

@@ -109,12 +109,12 @@ def patient(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P
 
     @wraps(method)
     def call(self: S, /, *arguments: P.args, **named: P.kwargs) -> T:
-        deadline = time.monotonic() + self._database.patience
+        began = time.monotonic()
         while True:
             try:
                 return method(self, *arguments, **named)
             except OutageError:
-                if time.monotonic() >= deadline:
+                if time.monotonic() - began >= self._database.patience:
                     raise
                 time.sleep(0.25)
 

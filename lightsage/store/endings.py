@@ -39,7 +39,7 @@ def end_run(connection: Connection, run_id: str, rest: Status, error: Failure | 
 
 def end_if_idle(connection: Connection, run_id: str) -> None:
     """A queued run ends once no worker has a part in it, and none is going to."""
-    query = select(*runs.c["stop", "cancel_requested"]).filter_by(id=run_id, home_id=None)
+    query = select(*runs.c["stop", "cancel_requested", "undo"]).filter_by(id=run_id, home_id=None)
     run = connection.execute(query).first()
     if not run or connection.scalar(select(shifts.c.run_id).filter_by(run_id=run_id).limit(1)):
         return
@@ -48,7 +48,7 @@ def end_if_idle(connection: Connection, run_id: str) -> None:
     elif run.cancel_requested:
         end_run(connection, run_id, "cancelled", CANCELLED)
     elif not has(connection, run_id, *ACTIVE):
-        lost = has(connection, run_id, "interrupted")
+        lost = not run.undo and has(connection, run_id, "interrupted")
         end_run(connection, run_id, "interrupted", WORKER_DIED if lost else None)
 
 

@@ -32,6 +32,8 @@ def event_row(run_id: str, attempt_id: str | None, event: Event) -> dict[str, An
 class Journal:
     def __init__(self, database: Database, run_id: str) -> None:
         self.run_id = run_id
+        self.closed = False
+        """The run may be in other hands now, so a thread that is late may only charge it."""
         self._database = database
         self._pending: list[dict[str, Any]] = []
         self._writing = threading.Lock()
@@ -40,8 +42,10 @@ class Journal:
         """Safe from any thread. They are stored, in order, by the next `write` or `flush`."""
         self._pending.extend([event_row(self.run_id, attempt_id, event) for event in masked])
 
-    def charge(self, attempt_id: str, payer: Payer, model: str, usage: Usage) -> None:
-        data = {"payer": payer, "usage": usage.model_dump()}
+    def charge(
+        self, attempt_id: str, payer: Payer, model: str, usage: Usage, counted: float
+    ) -> None:
+        data = {"payer": payer, "usage": usage.model_dump(), "counted_usd": counted}
         self.note(attempt_id, [Event(type="usage", message=model, data=data)])
 
     @contextmanager

@@ -36,7 +36,9 @@ class LeaseWatch:
         before, self._looked = self._looked, time.monotonic()
         step, known = min(self._looked - before, _LONGEST_STEP), self._silences
         self._silences = {}
-        with self._database.read() as connection:
+        # On SQLite a long write holds up heartbeats, and so must hold up the count too.
+        database = self._database
+        with database.read() if database.is_shared else database.out_of_turn() as connection:
             rows = connection.execute(select(workers)).all()
         silences = {(row.id, row.beat): known.get((row.id, row.beat), -step) + step for row in rows}
         late = [row for row in rows if silences[row.id, row.beat] > row.lease_seconds]

@@ -217,6 +217,7 @@ class Lifecycle:
                 if still and not self._lock(run_id).is_held():
                     self._finish(connection, run_id, "interrupted", _RUNNER_DIED)
 
+    @patient
     def in_queue(self) -> list[str]:
         """In any project: the active runs that workers serve."""
         query = select(runs.c.id).where(runs.c.status.in_(ACTIVE)).filter_by(home_id=None)

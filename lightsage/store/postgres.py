@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 
 from sqlalchemy import Connection, make_url, text
-from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError, OperationalError
+from sqlalchemy.exc import ArgumentError, DataError, DBAPIError, IntegrityError, OperationalError
 
 from lightsage.core.errors import OutageError, StoreError
 from lightsage.core.text import one_line
@@ -74,11 +74,13 @@ class Postgres(Database):
 
     @patient
     def _was_committed(self, transaction: str) -> bool:
-        with self.read() as connection:
+        # After a crash the server may never have heard of it, and calls it one of the future.
+        with self.read() as connection, suppress(DataError):
             while (fate := connection.scalar(_FATE, {"id": transaction})) == "in progress":
                 connection.rollback()
                 time.sleep(0.1)
-        return bool(fate == "committed")
+            return bool(fate == "committed")
+        return False
 
     @contextmanager
     def out_of_turn(self) -> Iterator[Connection]:

@@ -10,13 +10,21 @@ from sqlalchemy import Connection, delete, func, insert, select, update
 from lightsage.core.errors import LeaseLostError
 from lightsage.models.result import ACTIVE, Failure, Result, Status
 from lightsage.models.team import Project
-from lightsage.store.attempts import CAPTURED, claim_next, end_running
+from lightsage.store.attempts import (
+    CAPTURED,
+    claim_next,
+    each_result,
+    end_running,
+    overwrite,
+    save_result,
+)
 from lightsage.store.database import Database, patient
 from lightsage.store.endings import WORKER_DIED, end_if_idle, has
 from lightsage.store.projects import read_project
 from lightsage.store.spend import read_spend
-from lightsage.store.tables import attempts, projects, runs, shifts, tickets, workers
+from lightsage.store.tables import attempts, events, projects, runs, shifts, tickets, workers
 
+_NOTICED_WITHIN = 5
 _BUSY = select(func.coalesce(func.sum(shifts.c.busy), 0)).filter_by(run_id=runs.c.id)
 _OF_THE_RUN = select(attempts.c.id).filter_by(run_id=runs.c.id)
 _UNJUDGED = (attempts.c.status == "running") & attempts.c.worker_id.is_(None)
@@ -46,6 +54,7 @@ class Claim(NamedTuple):
 class Standing(NamedTuple):
     cancelled: bool
     stopped: bool
+    host_lost: bool
     has_work: bool
     others_busy: bool
     spent: float
@@ -155,15 +164,22 @@ class Queue:
         query = select(*runs.c["project", "cancel_requested", "stop"]).filter_by(id=run_id)
         others = select(shifts.c.run_id).filter_by(run_id=run_id).where(shifts.c.busy > 0)
         with self._database.read() as connection:
-            run = connection.execute(query).one()
+            if not (run := connection.execute(query).first()):
+                raise LeaseLostError  # Or our shift would have kept it from being deleted.
             return Standing(
                 run.cancel_requested,
                 stopped=run.stop is not None,
+                host_lost=bool(run.stop) and run.stop["error"] == WORKER_DIED.model_dump(),
                 has_work=has(connection, run_id, "queued"),
                 others_busy=connection.scalar(others.limit(1)) is not None,
                 spent=sum(read_spend(connection, run_id).dollars.values()),
                 project=read_project(connection, run.project),
             )
+
+    @patient
+    def colleagues(self) -> set[str]:
+        with self._database.read() as connection:
+            return set(connection.scalars(select(workers.c.id).where(workers.c.id != self._id)))
 
     @patient
     def launch(self, run_id: str) -> str:
@@ -213,8 +229,23 @@ def _end_shift(connection: Connection, run_id: str, worker_id: str) -> None:
 
 
 def give_up(connection: Connection, worker_id: str) -> None:
-    connection.execute(delete(workers).filter_by(id=worker_id))
+    gone = delete(workers).filter_by(id=worker_id).returning(workers.c.lease_seconds)
+    lease = connection.scalar(gone) or 0
     for shift in connection.execute(select(shifts).filter_by(worker_id=worker_id)).all():
-        if shift.hosting:  # Its sandbox clears what the other attempts would need.
+        if shift.hosting:
             _stop(connection, shift.run_id, "interrupted", WORKER_DIED)
+            _disown(connection, shift.run_id, time.time() - lease - _NOTICED_WITHIN)
         _end_shift(connection, shift.run_id, worker_id)
+
+
+def _disown(connection: Connection, run_id: str, since: float) -> None:
+    """A dead host's sandbox has cleared what attempts share, so none since then was fair."""
+    late = select(events.c.attempt_id).filter_by(run_id=run_id, type="phase")
+    late = late.where(events.c.time > since, events.c.message.not_in([b"judge", b"done"]))
+    for result in each_result(connection, run_id, attempts.c.id.in_(late)):
+        was, result.captured = result.status, False
+        result.end("interrupted", WORKER_DIED)
+        if was == "running":
+            save_result(connection, run_id, result)
+        else:
+            overwrite(connection, result, was)

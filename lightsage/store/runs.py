@@ -49,6 +49,8 @@ class RunRecord:
     versions: dict[str, str] = field(default_factory=dict)
     own_judge: bool = False
     """Its `openai:` judge is the user's own server."""
+    confined: bool = False
+    """A remote user started it."""
 
 
 class Runs:
@@ -108,6 +110,7 @@ class Runs:
             ).first()
         return (row.id, row.request_digest) if row else None
 
+    @patient
     def find(self, run_id: str) -> RunOverview | None:
         """In any project."""
         with self._database.read() as connection:

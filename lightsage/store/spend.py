@@ -20,4 +20,4 @@ def add_charges(connection: Connection, run_id: str, charges: list[dict[str, Any
     for charge in charges:
         spend.add(charge["payer"], charge["usage"]["cost_usd"])
     connection.execute(update(runs).filter_by(id=run_id).values(spend=spend.model_dump()))
-    charge_project(connection, run.project, sum(c["usage"]["cost_usd"] or 0 for c in charges))
+    charge_project(connection, run.project, sum(c["counted_usd"] for c in charges))

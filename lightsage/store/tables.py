@@ -78,6 +78,7 @@ runs = Table(
     Column("stop", JSON(none_as_null=True)),
     Column("setup_only", Boolean, nullable=False),
     Column("image_rebuilt", Boolean, nullable=False),
+    Column("confined", Boolean, nullable=False),
     Column("own_judge", Boolean, nullable=False),
     Column("gate", Float),
     Column("baseline_id", Text),

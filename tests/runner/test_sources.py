@@ -1,12 +1,17 @@
 """Git repositories, skills and a CLI's source."""
 
 import base64
+import os
 import subprocess
 import threading
+from contextlib import suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+
+from lightsage.backends.git import Git
+from lightsage.core.errors import AttemptError
 
 SKILL = "---\nname: acme-setup\ndescription: How to set Acme up.\n---\nRun the blue command.\n"
 
@@ -107,3 +112,22 @@ def test_cli_is_installed_from_a_working_tree_outside_the_workspace(quick):
     run = quick.run(cli_source="tool", cli=install, agent="command:acme; ls")
 
     assert run.result["output"] == "unreleased\n"
+
+
+def test_submodule_is_never_checked_out_through_a_link(tmp_path):
+    (target := tmp_path / "target").mkdir()
+    script = f"""
+        git init -q inner && cd inner && touch marker && git add . && git commit -qm m
+        commit=$(git rev-parse HEAD) && cd .. && git init -q outer && cd outer
+        link=$(printf {target} | git hash-object -w --stdin)
+        list=$(printf '[submodule "a"]\\npath = a\\nurl = ../inner\\n' | git hash-object -w --stdin)
+        entries="100644 blob $list\\t.gitmodules\\n"
+        entries="$entries""160000 commit $commit\\ta\\n120000 blob $link\\ta\\n"
+        git update-ref HEAD $(git commit-tree -m m $(printf "$entries" | git mktree))
+    """
+    who = {f"GIT_{r}_{w}": "t" for r in ("AUTHOR", "COMMITTER") for w in ("NAME", "EMAIL")}
+    subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=os.environ | who, check=True)
+
+    with suppress(AttemptError):  # A newer git may refuse the tree, or keep its other entry.
+        Git(60, threading.Event(), os.environ).fetch(f"file://{tmp_path}/outer", tmp_path / "out")
+    assert list(target.iterdir()) == []

@@ -50,12 +50,14 @@ def test_request_that_names_the_servers_own_is_refused(server, tmp_path):
         ("forward", [8000]),
         ("allow_hosts", ["localhost:8000"]),
         ("network", "host"),
+        ("memory", "900t"),
         ("image", "lightsage-test:busybox"),
         ("env", ["HIS_OWN"]),
         ("env", {"HIS_OWN": "${HIS_OWN}"}),
     ]:
         answer = http.post("/v2/eval-runs", json=TASK | {field: value})
         assert (answer.status_code, "what it holds" in answer.text) == (400, False), field
+    assert http.post("/v2/evals", json=TASK | {"network": "host"}).status_code == 400
     plan = http.post("/v2/eval-runs", json=TASK | {"prompts": [f"@{file}"], "dry_run": True})
     assert plan.json()["prompts"] == [f"@{file}"]
 

@@ -85,6 +85,14 @@ def test_eval_file_brings_its_folders_and_keeps_its_criteria_from_the_agent(eith
     )
 
 
+def test_saved_eval_keeps_its_file_from_the_agent(either):
+    either.write("app/kept", "")
+    file = either.write("app/eval.yaml", "prompts: Do it.\nagent: command:ls\nchecks: 'true'\n")
+    run = either.ask("evals", "run", eval_id=either.create("evals", file=file), repository="app")
+
+    assert run.result["output"] == "kept\n"
+
+
 def test_saved_entries_make_up_a_launch(either):
     either.write("app/file", "from the repository\n")
     either.write(

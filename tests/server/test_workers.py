@@ -124,3 +124,17 @@ def test_workers_share_one_image_and_one_seed_and_drain(team, engine, outside):
         "cleared",
         False,
     )
+
+
+def test_worker_with_the_wrong_key_leaves_the_run_to_another(team, engine):
+    good, http = start_worker(team, 1), team.http(team.key())
+    good.popen.send_signal(signal.SIGSTOP)
+    team.operator.env["LIGHTSAGE_SECRET_KEY"] = "another-made-up-key"
+    start_worker(team, 1)
+    run_id = http.post("/v2/eval-runs", json={"prompts": "Do it.", "agent": "command:true"}).json()[
+        "id"
+    ]
+    wait_until(lambda: query(team, "SELECT id FROM events WHERE message LIKE 'A worker cannot%'"))
+    good.popen.send_signal(signal.SIGCONT)
+
+    assert ended(http, run_id)["progress"]["completed"] == 1

@@ -114,3 +114,19 @@ def test_connection_lost_at_a_commit_neither_loses_nor_doubles(postgres, tmp_pat
         "run_started",
         "step",
     ]
+
+
+def test_attempts_that_ran_while_the_shared_state_was_being_cleared_are_not_scored(store_settings):
+    (host, _), (other, store) = worker(store_settings, "host"), worker(store_settings, "other")
+    enqueue(store_settings, "run", 3)
+    host.claim(())
+    host.host("run")
+    _, result = other.claim(()).attempt
+    journal, result.status, result.passed = Journal(store.database, "run"), "completed", False
+    journal.note(result.id, [Event(type="phase", message="check")])
+    store.evidence.add(journal, result.id, [], result)
+    host.resign()
+
+    assert (other.standing("run").host_lost, other.claim(())) == (True, None)
+    other.leave("run")
+    assert store.runs.get("run", 0, 0).progress.interrupted == 3

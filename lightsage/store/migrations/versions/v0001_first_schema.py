@@ -54,6 +54,7 @@ def upgrade() -> None:
         sa.Column("stop", sa.JSON(none_as_null=True)),
         sa.Column("setup_only", sa.Boolean, nullable=False),
         sa.Column("image_rebuilt", sa.Boolean, nullable=False),
+        sa.Column("confined", sa.Boolean, nullable=False),
         sa.Column("own_judge", sa.Boolean, nullable=False),
         sa.Column("gate", sa.Float),
         sa.Column("baseline_id", sa.Text),

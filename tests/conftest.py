@@ -20,8 +20,15 @@ settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(items):
-    """The longest test only waits, so it starts first and the others run beside it."""
-    items.sort(key=lambda item: item.name != "test_long_silence_is_no_fault")
+    """Those that need no image run while images are built. Next is the longest, which waits."""
+
+    def rank(item):
+        return (
+            "engine" in item.fixturenames or "either" in item.fixturenames,
+            item.name != "test_long_silence_is_no_fault",
+        )
+
+    items.sort(key=rank)
 
 
 @pytest.fixture(scope="session")

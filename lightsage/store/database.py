@@ -14,11 +14,23 @@ from functools import partial, wraps
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
-from sqlalchemy import URL, Connection, bindparam, create_engine, select
+from sqlalchemy import (
+    URL,
+    Column,
+    Connection,
+    MetaData,
+    String,
+    Table,
+    bindparam,
+    create_engine,
+    insert,
+    select,
+)
 
 from lightsage.core.errors import LeaseLostError, OutageError, StoreError
-from lightsage.store.tables import REVISION, workers
+from lightsage.store.tables import REVISION, metadata, workers
 
+_VERSION = Table("alembic_version", MetaData(), Column("version_num", String(32), primary_key=True))
 _LEASE = select(workers.c.id).filter_by(id=bindparam("worker"))
 
 
@@ -72,26 +84,31 @@ class Database(ABC):
 
     def _is_current(self) -> bool:
         with self.read() as connection:
-            if not self._engine.dialect.has_table(connection, "alembic_version"):
-                return False
-            query = "SELECT version_num FROM alembic_version"
-            return bool(connection.exec_driver_sql(query).scalar() == REVISION)
+            known = self._engine.dialect.has_table(connection, _VERSION.name)
+            return known and connection.scalar(select(_VERSION)) == REVISION
 
     def _migrate(self) -> None:
-        # Alembic takes a quarter of a second to import, so only a schema change pays for it.
-        from alembic import command
-        from alembic.config import Config
-        from alembic.util import CommandError
+        with self.write() as connection:
+            if self._engine.dialect.has_table(connection, _VERSION.name):
+                upgrade(connection, self.place)
+            else:  # Alembic takes a quarter of a second to import, which a new store is spared.
+                metadata.create_all(connection, checkfirst=False)
+                _VERSION.create(connection)
+                connection.execute(insert(_VERSION), {"version_num": REVISION})
 
-        config = Config()
-        config.set_main_option("script_location", "lightsage.store:migrations")
-        try:
-            with self.write() as config.attributes["connection"]:
-                command.upgrade(config, "head")
-        except CommandError:
-            message = f"{self.place} was written by a newer Lightsage."
-            remedy = "Upgrade Lightsage, or use another store."
-            raise StoreError("store_too_new", message, remedy) from None
+
+def upgrade(connection: Connection, place: str) -> None:
+    from alembic import command
+    from alembic.config import Config
+    from alembic.util import CommandError
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", "lightsage.store:migrations")
+    try:
+        command.upgrade(config, "head")
+    except CommandError:
+        message = f"{place} was written by a newer Lightsage."
+        raise StoreError("store_too_new", message, "Upgrade it, or use another store.") from None
 
 
 class _Part(Protocol):

@@ -13,7 +13,8 @@ from lightsage.store.journal import Journal
 from lightsage.store.tables import events, file_chunks, judgements
 
 _COLUMNS = {"model", "answered"}
-_PAGE = 100
+_PAGE = 200
+_Events = list[tuple[int, Event]]
 _EVENTS = (
     select(events)
     .where(events.c.attempt_id == bindparam("attempt"), events.c.type.in_(TRACE_TYPES))
@@ -52,18 +53,24 @@ class Evidence:
             save_result(connection, journal.run_id, result)
 
     def events(self, attempt_id: str) -> Iterator[tuple[int, Event]]:
-        after = 0
-        while page := self._events_after(attempt_id, after):
+        after: int | None = 0
+        while after is not None:
+            page, after = self._events_after(attempt_id, after)
             yield from page
-            if len(page) < _PAGE:
-                return
-            after = page[-1][0]
 
     @patient
-    def _events_after(self, attempt_id: str, after: int) -> list[tuple[int, Event]]:
-        with self._database.read() as connection:
-            rows = connection.execute(_EVENTS, {"attempt": attempt_id, "after": after})
-            return [(r.id, Event(**r.body, type=r.type, message=r.message.decode())) for r in rows]
+    def _events_after(self, attempt_id: str, after: int) -> tuple[_Events, int | None]:
+        """About a megabyte of them, and where to go on if there may be more."""
+        page, room = [], 2**20
+        values = {"attempt": attempt_id, "after": after}
+        with self._database.read() as connection, connection.execute(_EVENTS, values) as rows:
+            for row in rows:
+                page.append(
+                    (row.id, Event(**row.body, type=row.type, message=row.message.decode()))
+                )
+                if (room := room - len(row.message)) < 0 or len(page) == _PAGE:
+                    return page, row.id
+        return page, None
 
     def file(self, attempt_id: str, file_index: int) -> Iterator[bytes]:
         query = (

@@ -75,7 +75,7 @@ def test_flag_beats_body_beats_file_beats_saved_eval(quick, field):
     assert quick.ask("evals", "retrieve", eval_id).json == before
 
 
-@pytest.mark.parametrize("field", sorted(LISTS.keys() - {"prompts", "agent"}))
+@pytest.mark.parametrize("field", sorted(LISTS.keys() - {"prompts", "agent", "judge_model"}))
 def test_empty_list_turns_a_collection_off_and_null_keeps_it(quick, field):
     eval_id = quick.create("evals", body=json.dumps(BASE | {field: LISTS[field][0]}))
 

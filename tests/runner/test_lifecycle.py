@@ -173,7 +173,13 @@ def test_errors_stay_apart_from_the_pass_rate(lightsage, gate, code):
     summary = {"passed": 8, "graded": 9, "planned": 10, "pass_rate": 8 / 9, "cost_usd": None}
     assert run.json["summary"] == summary | {"agent_cost_usd": None, "judge_cost_usd": None}
     shown = lightsage("eval-runs", "retrieve", "--run-id", "latest").stdout
-    for text in ("8/9 graded", "8/10 planned", "8/9 passed, 1 error", "The setup command", "Check"):
+    for text in (
+        "8/9 graded",
+        "8/10 planned",
+        "8/9 [56-99%] flaky, 1 error",
+        "The setup command",
+        "Check",
+    ):
         assert text in shown
 
 

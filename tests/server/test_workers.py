@@ -74,7 +74,7 @@ def test_only_the_lost_workers_attempts_are_interrupted(team, engine, tmp_path):
         team, "SELECT id FROM events ORDER BY id"
     )
     assert sum(event["type"] == "result" for event in watched.events) == 200
-    assert "lease_ended" in frozen.stderr
+    wait_until(lambda: frozen.stderr.count("worker_started") == 2)
     resumed = user.resume(env=options["env"]).wait()
     assert (resumed.code, sorted(r["repeat_index"] for r in resumed.results)) == (
         0,

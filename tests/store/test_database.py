@@ -13,6 +13,7 @@ from lightsage.core.settings import Settings
 from lightsage.models.request import EvalSpec
 from lightsage.models.result import CANCELLED
 from lightsage.store import Store
+from lightsage.store.database import upgrade
 from lightsage.store.journal import Journal
 from lightsage.store.runs import RunRecord
 from lightsage.store.tables import REVISION, metadata
@@ -23,7 +24,10 @@ def store_in(home):
 
 
 def test_migrations_build_the_schema_that_the_code_expects(store_settings):
-    with Store(store_settings).database.read() as connection:
+    with Store(store_settings).database.write() as connection:
+        metadata.drop_all(connection)
+        connection.exec_driver_sql("DROP TABLE alembic_version")
+        upgrade(connection, "the store")
         context = MigrationContext.configure(connection)
         assert compare_metadata(context, metadata) == []
         assert context.get_current_revision() == REVISION

@@ -1,5 +1,6 @@
 import fcntl
 import os
+import signal
 from contextlib import ExitStack, closing
 
 import pytest
@@ -17,6 +18,8 @@ from tests.support.server import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+# Under nohup, every command would inherit a deaf ear for it.
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def pytest_collection_modifyitems(items):

@@ -64,7 +64,8 @@ class _Term:
         logger().info("worker_started", worker=self._id, slots=slots)
 
     def serve(self) -> None:
-        threading.Thread(target=self._keep_lease, daemon=True).start()
+        for duty in (self._keep_lease, self._watch_others):
+            threading.Thread(target=duty, daemon=True).start()
         try:
             self._work()
         finally:
@@ -90,7 +91,6 @@ class _Term:
             self._changed.wait(FLUSH_SECONDS)
 
     def _keep_lease(self) -> None:
-        watch = LeaseWatch(self._database)
         while not self._ended.wait(min(self._settings.lease_seconds / 4, 1)):
             try:
                 self._queue.beat()
@@ -98,6 +98,10 @@ class _Term:
                 self._ended.set()
             except StoreError:
                 pass  # Nobody counts an outage against us.
+
+    def _watch_others(self) -> None:
+        watch = LeaseWatch(self._database)
+        while not self._ended.wait(1):
             watch_leases(watch)
 
     def _take_work(self) -> None:

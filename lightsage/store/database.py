@@ -75,6 +75,10 @@ class Database(ABC):
         """For a heartbeat, which must not wait behind a long write."""
         return self._turn()
 
+    def evict(self, worker_id: str) -> None:
+        """End the turn of a worker that has frozen in it, where the database can."""
+        return
+
     def shrink(self) -> None:
         """Give the space of deleted rows back to the disk."""
         return

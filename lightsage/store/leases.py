@@ -47,6 +47,7 @@ class LeaseWatch:
         return gone
 
     def _give_up(self, worker_id: str, beat: int) -> bool:
+        self._database.evict(worker_id)
         with self._database.write() as connection:
             if silent := connection.scalar(select(workers.c.id).filter_by(id=worker_id, beat=beat)):
                 give_up(connection, worker_id)

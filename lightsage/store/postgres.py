@@ -17,7 +17,12 @@ _PATIENCE = 600
 # A process that freezes in its turn holds up all others for this long.
 _TAKE_TURN = text(
     "SELECT pg_advisory_xact_lock(7213456), pg_current_xact_id()::text,"
-    " set_config('idle_in_transaction_session_timeout', '10s', true)"
+    " set_config('idle_in_transaction_session_timeout', '10s', true),"
+    " set_config('application_name', :holder, true)"
+)
+# One that froze in the middle of a statement is not idle, and would keep its turn for ever.
+_EVICT = text(
+    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = :holder"
 )
 _FATE = text("SELECT pg_xact_status(CAST(:id AS xid8))")
 _REMEDY = "Check LIGHTSAGE_DATABASE_URL, and that the server is up."
@@ -63,7 +68,9 @@ class Postgres(Database):
     @contextmanager
     def _turn(self) -> Iterator[Connection]:
         with self._explained(), self._engine.connect() as connection:
-            transaction = connection.execute(_TAKE_TURN).one()[1]
+            transaction = connection.execute(
+                _TAKE_TURN, {"holder": self.lease or "lightsage"}
+            ).one()[1]
             yield connection
             try:
                 connection.commit()
@@ -86,6 +93,10 @@ class Postgres(Database):
     def out_of_turn(self) -> Iterator[Connection]:
         with self._explained(), self._engine.connect() as connection:
             yield connection.execution_options(isolation_level="AUTOCOMMIT")
+
+    def evict(self, worker_id: str) -> None:
+        with self.out_of_turn() as connection:
+            connection.execute(_EVICT, {"holder": worker_id})
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

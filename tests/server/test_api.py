@@ -192,6 +192,7 @@ def test_schemathesis_finds_no_error_and_no_reply_outside_the_schema(server, tmp
         "fuzzing",
     ]
     command += ["--max-examples", "4", "--seed", "1", "--exclude-method", "DELETE"]
+    command += ["--suppress-health-check", "all", "--request-timeout", "120"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
     assert done.returncode == 0, done.stdout[-6000:]

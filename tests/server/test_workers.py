@@ -127,7 +127,7 @@ def test_workers_share_one_image_and_one_seed_and_drain(team, engine, outside):
 
 
 def test_worker_with_the_wrong_key_leaves_the_run_to_another(team, engine):
-    good, http = start_worker(team, 1), team.http(team.key())
+    good, http = start_worker(team, 1, lease=300), team.http(team.key())
     good.popen.send_signal(signal.SIGSTOP)
     team.operator.env["LIGHTSAGE_SECRET_KEY"] = "another-made-up-key"
     start_worker(team, 1)

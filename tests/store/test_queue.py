@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from sqlalchemy import event, text
 
-from lightsage.core.errors import LeaseLostError
+from lightsage.core.errors import LeaseLostError, OutageError
 from lightsage.core.settings import Settings
 from lightsage.models.event import Event
 from lightsage.models.request import EvalSpec
@@ -130,3 +130,16 @@ def test_attempts_that_ran_while_the_shared_state_was_being_cleared_are_not_scor
     assert (other.standing("run").host_lost, other.claim(())) == (True, None)
     other.leave("run")
     assert store.runs.get("run", 0, 0).progress.interrupted == 3
+
+
+def test_worker_that_froze_in_the_middle_of_a_statement_loses_its_turn(postgres, tmp_path):
+    url = postgres.new_database()
+    settings = Settings({"LIGHTSAGE_HOME": str(tmp_path), "LIGHTSAGE_DATABASE_URL": url})
+    _, frozen = worker(settings, "frozen", 0)
+    watch = LeaseWatch(Store(settings).database)
+    watch.look()
+
+    with pytest.raises(OutageError), frozen.database.write() as connection:
+        connection.execute(text("SET idle_in_transaction_session_timeout = 0"))
+        assert watch.look() == ["frozen"]
+        connection.execute(text("SELECT 1"))

@@ -29,7 +29,7 @@ from lightsage.store.runs import RunRecord
 from lightsage.store.tables import events
 
 # Prompts, repeats and tool calls an attempt, each with two agents.
-SIZES = {"10 attempts": (1, 5, 30), "1,000": (100, 5, 30), "100,000": (25_000, 2, 1)}
+SIZES = {"10 attempts": (1, 5, 30), "1,000": (100, 5, 30), "10,000": (2500, 2, 1)}
 OPEN_LIMIT = 2
 LOG = "".join(f"test_case_{n} (module.Suite) ... ok <{n * n}>\n" for n in range(400))
 

@@ -31,6 +31,7 @@ bench: install
 	$(WITH_DOCKER) $(BIN)/python benchmarks/gateway.py
 	$(BIN)/python benchmarks/reports.py
 	$(WITH_DOCKER) $(BIN)/python benchmarks/server.py
+	$(BIN)/python benchmarks/suites.py
 
 local-judge: install
 	@$(BIN)/python scripts/local_judge.py $(ARGS)

@@ -13,7 +13,7 @@ from lightsage.cli.output import CLOSED_PIPE, format_in, report
 from lightsage.core.errors import LightsageError
 
 
-def _build(wanted: str) -> typer.Typer:
+def _build(wanted: str, *, has_entry: bool) -> typer.Typer:
     """Typer takes a while over each command, so only the `wanted` group gets its own."""
     from lightsage.cli import (
         connections,
@@ -37,6 +37,10 @@ def _build(wanted: str) -> typer.Typer:
     app.callback()(_options)
     groups = {"evals": evals.app, "eval-runs": eval_runs.app, "agents": machine.agents}
     groups |= {"connections": connections.app, "studio": studio.app}
+    if has_entry:
+        from lightsage.cli import entry
+
+        groups["evals"] = entry.app
     for name, group in groups.items():
         app.add_typer(group if name == wanted else typer.Typer(help=group.info.help), name=name)
     for name, of in saved.CATALOGUES.items():
@@ -79,7 +83,8 @@ def main() -> None:
 
 
 def run(arguments: list[str]) -> int:
-    app = _build(next((word for word in arguments if not word.startswith("-")), ""))
+    wanted = next((word for word in arguments if not word.startswith("-")), "")
+    app = _build(wanted, has_entry=any(w.partition("=")[0] == "--entry" for w in arguments))
     try:
         return int(app(arguments, prog_name="lightsage", standalone_mode=False) or 0)
     except typer.TyperException as usage:

@@ -48,7 +48,10 @@ def add(
         str | None, typer.Option("--studio-url", metavar="URL", help="Its pages, if elsewhere.")
     ] = None,
     environment: Annotated[
-        str | None, typer.Option("--environment", metavar="NAME", help="A label for it.")
+        str | None,
+        typer.Option(
+            "--environment", metavar="NAME", help="Where `studio evals` looks by default."
+        ),
     ] = None,
 ) -> None:
     """Save a server's address. Its key is never saved."""

@@ -1,21 +1,20 @@
 """Starts, resumes or rejudges a run on a server, and waits for it as for a local one."""
 
 import signal
-import time
 from collections.abc import Callable
+
+from pydantic import TypeAdapter
 
 from lightsage.cli.options import Call
 from lightsage.cli.output import show
-from lightsage.cli.progress import Progress, open_progress
+from lightsage.cli.progress import Progress
 from lightsage.cli.signals import on_stop_signals
 from lightsage.cli.views import plans, runs
-from lightsage.core.errors import LightsageError
+from lightsage.cli.waiting import follow, started
 from lightsage.inputs.reading import Given
 from lightsage.models.request import PlanView
 from lightsage.models.run import Run
-from lightsage.models.team import RUN_PAGE
-from lightsage.reports.gate import INTERRUPTED, Gate, exit_code
-from lightsage.service.monitor import POLL_SECONDS, Follower
+from lightsage.reports.gate import INTERRUPTED, exit_code
 
 
 def launch(call: Call) -> int:
@@ -33,38 +32,18 @@ def rejudge(call: Call, run_id: str) -> int:
 def _carry_out(call: Call, start: Callable[[Given], Run | PlanView]) -> int:
     on_stop_signals(signal.default_int_handler)
     given = call.sources()
-    said = (str(source.given.get("detach")).lower() for source in reversed(given[0]))
-    detach = next((word for word in said if word != "none"), "") in ("true", "yes", "on", "1")
+    said = [value for source in given[0] if (value := source.given.get("detach")) is not None]
     run = start(given)
     for warning in run.warnings:
         Progress().note(warning)
     if isinstance(run, PlanView):
         show(run, call.output, lambda: plans.print_plan(run))
         return 0
-    signals: list[int] = []
-    on_stop_signals(lambda number, _: signals.append(number))
-    try:
+    detach = TypeAdapter(bool).validate_python(
+        said[-1] if said else False
+    )  # The server has taken it.
+    with started(run.id) as signals:
         if not run.completed_at:
-            _wait(call, run.id, signals, detach=detach)
+            follow(call, run.id, signals, detach=detach)
         ended = runs.show_run(call.api, run.id, call.output)
-    except LightsageError as error:  # It was started, so this is no exit code for bad input.
-        error.exit_code, error.message = Gate.UNDECIDED, f"{run.id} was started. {error.message}"
-        raise
     return INTERRUPTED if signals else 0 if detach and not run.completed_at else exit_code(ended)
-
-
-def _wait(call: Call, run_id: str, signals: list[int], *, detach: bool) -> None:
-    assert call.connection
-    follower, cancelled = Follower(call.api, brief=True), False
-    with open_progress(call.settings) as progress:
-        progress.join(follower.join(run_id))
-        progress.note(f"{call.connection.studio_url or call.connection.api_url}{RUN_PAGE}{run_id}")
-        while not detach and not follower.ended:
-            if signals and not cancelled:
-                cancelled = bool(call.api.cancel_run(run_id))
-                progress.note("Cancelling. Ctrl-C again to stop waiting for its cleanup.")
-            elif len(signals) > 1:
-                return
-            for event in follower.poll():
-                progress.show(event)
-            time.sleep(POLL_SECONDS)

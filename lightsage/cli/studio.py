@@ -1,10 +1,11 @@
-"""`lightsage studio`. These work on the store itself, so they are the operator's."""
+"""`lightsage studio`. Those of this file work on the store itself, so they are the operator's."""
 
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
+from lightsage.cli import suites
 from lightsage.cli.options import Call, command
 from lightsage.cli.output import show
 from lightsage.core.errors import LightsageError
@@ -12,9 +13,10 @@ from lightsage.core.errors import LightsageError
 if TYPE_CHECKING:
     from lightsage.models.team import ApiKey, Project
 
-app = typer.Typer(help="A server for a team, its workers and its keys.")
+app = typer.Typer(help="A server for a team, and the suites of deployed applications.")
 keys = typer.Typer(help="API keys. Each belongs to one project.")
 projects = typer.Typer(help="Each project's limits and spend.")
+app.add_typer(suites.app, name="evals")
 app.add_typer(keys, name="keys")
 app.add_typer(projects, name="projects")
 _Scope = StrEnum("_Scope", "studio:read eval:run eval:write")
@@ -65,11 +67,18 @@ def create_key(
     ] = None,
     project: Annotated[str, typer.Option("--project", help="Any name makes one.")] = "default",
     name: Annotated[str, typer.Option("--name", help="Who or what holds it.")] = "",
+    environments: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--environment", metavar="NAME", help="Whose suites it may start [all]. Repeats."
+        ),
+    ] = None,
 ) -> None:
     """Make a key. It is shown this once."""
     from lightsage.service.team import create_key
 
-    new = create_key(call.settings, project, name, cast(Any, [str(s) for s in scopes or ()]))
+    wanted = cast(Any, [str(scope) for scope in scopes or ()])
+    new = create_key(call.settings, project, name, wanted, environments or ())
     text = f"{new.key}\n\nThat is {new.id}, of the project {new.project}. It is not shown again."
     show(new, call.output, lambda: print(text))
 

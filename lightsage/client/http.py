@@ -52,7 +52,7 @@ class Http:
         kind, path, options = arguments.pop("kind", None), operation.path, {}
         for name in [name for name in arguments if f"{{{name}}}" in path]:
             path = path.replace(f"{{{name}}}", _segment(arguments.pop(name)))
-        if "given" in arguments or "baseline" in arguments:
+        if "given" in arguments or arguments.get("baseline") is not None:
             from lightsage.client.sending import Sender
 
             sender = Sender(self._settings, self._upload)
@@ -61,7 +61,7 @@ class Http:
             else:
                 arguments["baseline"] = sender.baseline(arguments["baseline"])
         if body := arguments.pop("body", None):
-            options["content"] = json.dumps(body.model_dump())
+            options["content"] = json.dumps(body.model_dump(exclude_unset=True))
         headers = {"Content-Type": "application/json"} if options else {}
         if "idempotency_key" in operation.signature.parameters:
             headers["Idempotency-Key"] = arguments.pop("idempotency_key", "") or secrets.token_hex()
@@ -142,7 +142,9 @@ class Http:
             message = f"{url} redirects to {one_line(response.headers.get('location', ''))}."
             return kind("redirected", message, "Redirects are not followed. Use the right address.")
         try:
-            error = json.loads(response.read())["error"]
+            if isinstance(error := (body := json.loads(response.read()))["error"], str):
+                words = str(body.get("message", error)), str(body.get("remedy", ""))
+                return kind(error.lower(), *words)
             if faults := error.get("faults"):
                 return InputError([Fault(**fault) for fault in faults])
             return kind(str(error["code"]), str(error["message"]), str(error["remedy"]))

@@ -23,7 +23,8 @@ def is_id(text: str, prefix: str = "[a-z]+") -> bool:
 
 def names_a_run(text: str) -> bool:
     """Where a file could stand too."""
-    return re.fullmatch(r"latest|run_[0-9a-z]+", text.strip()) is not None
+    uuid = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+    return re.fullmatch(f"latest|run_[0-9a-z]+|{uuid}", text.strip()) is not None
 
 
 def is_upload(text: str) -> bool:

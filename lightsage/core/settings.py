@@ -53,6 +53,10 @@ class Settings:
         return self._number("LIGHTSAGE_LEASE_SECONDS", 30)
 
     @property
+    def suite_timeout(self) -> int:
+        return self._number("LIGHTSAGE_SUITE_TIMEOUT", 1800)
+
+    @property
     def max_memory(self) -> int:
         """For a remote user's sandbox."""
         return max(self._number("LIGHTSAGE_MAX_MEMORY_GB", 16), 8) * 2**30

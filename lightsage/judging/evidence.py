@@ -5,9 +5,10 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 from lightsage.core.text import excerpt, one_line
+from lightsage.judging import rubric
 from lightsage.judging.shorten import fair_share, shorten
 from lightsage.models.event import Event
 from lightsage.models.result import Result
@@ -39,8 +40,21 @@ class Item:
         return f"{label}: {self.start}".rstrip(": ") + ("" if code is None else f" (exit {code})")
 
 
+class Brief(Protocol):
+    """All that a judge reads for one verdict."""
+
+    instructions: str
+    rubric_version: str
+    criteria: list[str]
+    items: list[Item]
+
+    def render(self, room: int) -> str: ...
+
+
 class Case:
     """One attempt before the judge. Its trace is read twice, so that it is never held whole."""
+
+    instructions, rubric_version = rubric.INSTRUCTIONS, rubric.VERSION
 
     def __init__(
         self, result: Result, events: Callable[[], Events], criteria: list[str], persona: str | None
@@ -106,17 +120,24 @@ class Case:
     def render(self, room: int) -> str:
         """The judge's input, with its texts cut to about `room` characters in all."""
         fitted = self._fitted(room)
-        lines = ["<task>", _line(excerpt(self._result.prompt, room // 4)), "</task>"]
-        if self._persona:
-            lines += ["<user>", _line(excerpt(self._persona, room // 16)), "</user>"]
-        lines.append("<evidence>")
-        for number, item in enumerate(self.items, 1):
-            head = {"number": number, "source": item.source, "kind": item.kind}
-            texts = {name: fitted[key] for name, key in item.texts.items()}
-            lines.append(_line(head | texts | item.facts))
-        lines += ["</evidence>", "<criteria>"]
-        lines += [f"{n}. {' '.join(text.split())}" for n, text in enumerate(self.criteria, 1)]
-        return "\n".join([*lines, "</criteria>"])
+        heads = {"task": excerpt(self._result.prompt, room // 4)}
+        heads |= {"user": excerpt(self._persona, room // 16)} if self._persona else {}
+        evidence = [
+            {"source": item.source, "kind": item.kind}
+            | {name: fitted[key] for name, key in item.texts.items()}
+            | item.facts
+            for item in self.items
+        ]
+        return framed(heads, evidence, self.criteria)
+
+
+def framed(heads: dict[str, str], evidence: list[dict[str, Any]], criteria: list[str]) -> str:
+    blocks = {name: [_line(text)] for name, text in heads.items()}
+    blocks["evidence"] = [_line({"number": n} | item) for n, item in enumerate(evidence, 1)]
+    blocks["criteria"] = [f"{n}. {' '.join(text.split())}" for n, text in enumerate(criteria, 1)]
+    return "\n".join(
+        line for name, lines in blocks.items() for line in (f"<{name}>", *lines, f"</{name}>")
+    )
 
 
 def merged(events: Events) -> Iterator[tuple[int, Event]]:

@@ -11,7 +11,7 @@ from lightsage.core.errors import AttemptError, CancelledError
 from lightsage.core.masking import Masker
 from lightsage.core.text import excerpt
 from lightsage.judging import rubric
-from lightsage.judging.evidence import Case
+from lightsage.judging.evidence import Brief
 from lightsage.judging.grade import all_pass
 from lightsage.judging.model import JudgeModel
 from lightsage.models.base import Model
@@ -81,7 +81,8 @@ class Hearing:
         self._room = _ROOM
         self.record = Judgement(model=model.label, rubric_version=rubric.VERSION)
 
-    def decide(self, case: Case) -> GraderResult:
+    def decide(self, case: Brief) -> GraderResult:
+        self.record.rubric_version = case.rubric_version
         replies = self.record.replies = []
         for _ in range(_UNREADABLE_TRIES):
             text = self._ask(case)
@@ -96,7 +97,7 @@ class Hearing:
             "`lightsage evals analysis --result-id ID --json` shows its replies.",
         )
 
-    def _ask(self, case: Case) -> str:
+    def _ask(self, case: Brief) -> str:
         retrying = Retrying(
             retry=retry_if_exception(lambda e: isinstance(e, ProviderError) and e.passing),
             stop=lambda state: state.attempt_number >= _PROVIDER_TRIES,
@@ -109,7 +110,7 @@ class Hearing:
         while True:
             text = case.render(self._room)
             self.record.input = text
-            question = Question(self._model.name, rubric.INSTRUCTIONS, text, schema)
+            question = Question(self._model.name, case.instructions, text, schema)
             try:
                 return retrying(ask, self._client, self._model.endpoint, question, self._meter)
             except ProviderError as error:
@@ -122,13 +123,13 @@ class Hearing:
         if self._cancel.wait(seconds):
             raise CancelledError
 
-    def _result(self, reply: _Reply, case: Case) -> GraderResult:
+    def _result(self, reply: _Reply, case: Brief) -> GraderResult:
         answers = sorted(reply.criteria, key=lambda answer: answer.criterion)
         verdicts = [self._verdict(answer, case) for answer in answers]
         passed = all_pass(verdicts)
         return GraderResult(
             label=self._model.label,
-            rubric_version=rubric.VERSION,
+            rubric_version=case.rubric_version,
             passed=passed,
             not_applicable=passed is None,
             criteria_verdicts=verdicts,
@@ -137,13 +138,13 @@ class Hearing:
             blocker=self._blocker(reply.blocker, case),
         )
 
-    def _blocker(self, said: object, case: Case) -> Blocker | None:
+    def _blocker(self, said: object, case: Brief) -> Blocker | None:
         if not isinstance(said, _Blocker) or not 1 <= said.evidence <= len(case.items):
             return None
         event_id = case.items[said.evidence - 1].event_id
         return Blocker(event_id=event_id, layer=said.layer, fix=self._masker.text(said.fix))
 
-    def _verdict(self, answer: _Answer, case: Case) -> CriterionVerdict:
+    def _verdict(self, answer: _Answer, case: Brief) -> CriterionVerdict:
         cited = {n: case.items[n - 1] for n in answer.evidence if 1 <= n <= len(case.items)}
         return CriterionVerdict(
             criterion=case.criteria[answer.criterion - 1],

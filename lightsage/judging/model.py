@@ -64,6 +64,6 @@ def _default(settings: Settings) -> str:
     keys = ", ".join(provider.key_variable for provider in PROVIDERS.values())
     raise LightsageError(
         "missing_key",
-        "--judge needs a model, and no provider's key is set.",
+        "The judge needs a model, and no provider's key is set.",
         f"Export one of {keys}, or set {JUDGE_SERVER.url_variable} to a server of your own.",
     )

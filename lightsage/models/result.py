@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from lightsage.models.base import Model
+from lightsage.models.suite_runs import SUITE_AGENT
 from lightsage.models.verdict import GraderResult, HumanLabel
 
 Status = Literal["queued", "running", "completed", "failed", "cancelled", "interrupted"]
@@ -141,6 +142,10 @@ class Result(Model):
     def label(self) -> HumanLabel | None:
         """The one in force."""
         return self.labels[-1] if self.labels and self.labels[-1].passed is not None else None
+
+    @property
+    def is_of_suite(self) -> bool:
+        return self.agent.startswith(SUITE_AGENT)
 
     def await_judge(self) -> None:
         self.status, self.failure_reasons, self.disagreements = "running", [], []

@@ -7,6 +7,7 @@ from lightsage.models.analysis import Gist
 from lightsage.models.base import Model
 from lightsage.models.result import CommandResult, Failure, Result, Status
 from lightsage.models.statistics import Comparison, Statistics
+from lightsage.models.suite_runs import SUITE_PREFIX
 
 RESULTS_PER_PAGE = 1000
 Payer = Literal["agent", "judge"]
@@ -82,6 +83,11 @@ class RunOverview(Model):
     completed_at: datetime | None
     progress: Progress
     summary: Summary
+
+    @property
+    def is_suite(self) -> bool:
+        """An application carried it out, and no sandbox."""
+        return self.eval_id.startswith(SUITE_PREFIX)
 
 
 class Run(RunOverview):

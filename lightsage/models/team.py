@@ -20,6 +20,8 @@ class ApiKey(Model):
     project: str
     name: str
     scopes: list[Scope]
+    environments: list[str] = []
+    """Those whose targets it may use. With none, all."""
     created_at: datetime
     revoked_at: datetime | None
 

@@ -3,16 +3,19 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from lightsage.core.errors import BudgetError, StoreError
 from lightsage.core.masking import Masker
 from lightsage.core.text import plural
 from lightsage.models.event import Event
 from lightsage.models.result import Failure, Result, Status
-from lightsage.runner.context import JudgeContext
 from lightsage.runner.endings import STOPS_THE_AGENT, STOPS_THE_RUN, failure_of
 from lightsage.store import Store
 from lightsage.store.journal import Journal
+
+if TYPE_CHECKING:
+    from lightsage.runner.context import JudgeContext
 
 MAX_JUDGES = 32
 FLUSH_SECONDS = 0.05
@@ -43,7 +46,7 @@ class Duty:
         """No more attempts start, and those that are left become `rest`. The first cause stands."""
         self._stopped = self._stopped or (rest, cause)
 
-    def _may_go_on(self, context: JudgeContext) -> bool:
+    def _may_go_on(self, context: "JudgeContext") -> bool:
         try:
             context.models.budget.check()
         except BudgetError as error:
@@ -61,7 +64,7 @@ class Duty:
         ):
             self.note(f"Not starting {plural(left, 'more attempt')} of {result.agent}.")
 
-    def _judge(self, context: JudgeContext, result_id: str) -> None:
+    def _judge(self, context: "JudgeContext", result_id: str) -> None:
         from lightsage.runner.judge_step import judge_attempt  # It brings httpx with it.
 
         result = judge_attempt(context, result_id)

@@ -12,6 +12,7 @@ from lightsage.core.settings import Settings
 from lightsage.runner.duty import FLUSH_SECONDS
 from lightsage.runner.housekeeping import raise_descriptor_limit
 from lightsage.runner.shift import Shift
+from lightsage.runner.suite_shift import SuiteShift
 from lightsage.store import Store
 from lightsage.store.database import Database
 from lightsage.store.leases import LeaseWatch
@@ -56,8 +57,8 @@ class _Term:
         self._queue = Queue(self._database, self._id)
         self._queue.join(slots, settings.lease_seconds)
         self._free = threading.Semaphore(slots)
-        self._shifts: dict[str, Shift] = {}
-        self._closing: dict[str, tuple[Shift, threading.Thread]] = {}
+        self._shifts: dict[str, Shift | SuiteShift] = {}
+        self._closing: dict[str, tuple[Shift | SuiteShift, threading.Thread]] = {}
         self._shunned: dict[str, float] = {}
         self._changed = threading.Event()
         self._ended = threading.Event()
@@ -112,7 +113,8 @@ class _Term:
                 return
             if claim.run_id not in self._shifts:
                 settings = self._settings.for_project(claim.project)
-                self._shifts[claim.run_id] = Shift(claim.run_id, settings, self._queue)
+                kind = SuiteShift if claim.is_suite else Shift
+                self._shifts[claim.run_id] = kind(claim.run_id, settings, self._queue)
             self._shifts[claim.run_id].start(claim, self._note_change)
 
     def _note_change(self, slot_is_free: bool) -> None:

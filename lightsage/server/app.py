@@ -21,12 +21,12 @@ from lightsage.inputs.secrets import provider_secrets
 from lightsage.server import bodies, eval_pages, live, run_pages, sessions
 from lightsage.server.guard import settings_of, with_key
 from lightsage.server.observing import Metrics, Observed
-from lightsage.server.refusals import for_the_caller, status_of
+from lightsage.server.refusals import body_of, for_the_caller, status_of
 from lightsage.server.routes import api_routes
 from lightsage.store import Store
 from lightsage.store.leases import read_load
 
-_API = ("/v2/", "/healthz", "/readyz", "/metrics")
+_API = ("/v1/", "/v2/", "/healthz", "/readyz", "/metrics")
 
 
 def create_app(settings: Settings) -> FastAPI:
@@ -107,5 +107,5 @@ async def _refuse(request: Request, raised: Exception) -> Response:
     error = _as_ours(raised, request)
     if not request.url.path.startswith(_API):
         return sessions.refusal(request, error)
-    body = json.dumps({"error": error.as_json(), "detail": error.message})
+    body = json.dumps(body_of(error, request.url.path))
     return Response(body, status_of(error), getattr(raised, "headers", None), "application/json")

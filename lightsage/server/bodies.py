@@ -14,6 +14,7 @@ from lightsage.inputs.origin import Origin
 from lightsage.inputs.reading import Given, Source, mapping
 from lightsage.models.base import Model
 from lightsage.models.request import MAX_REQUEST_BYTES, size_in_words
+from lightsage.models.suites import MAX_BODY
 
 M = TypeVar("M", bound=Model)
 _LABEL = "The body"
@@ -45,6 +46,10 @@ async def limited(request: Request, limit: int) -> AsyncIterator[bytes]:
 
 async def read_body(request: Request) -> bytes:
     return b"".join([chunk async for chunk in limited(request, MAX_REQUEST_BYTES)])
+
+
+async def read_small(request: Request) -> bytes:
+    return b"".join([chunk async for chunk in limited(request, MAX_BODY)])
 
 
 def _fields(body: bytes) -> dict[str, Any]:

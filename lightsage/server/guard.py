@@ -31,7 +31,7 @@ def admit(request: Request, key: ApiKey | None, *scopes: Scope) -> Api:
         scope = scopes[0]
         remedy = f"Ask for one that was made with --scope {scope}."
         raise LightsageError("forbidden", f"This key lacks the scope {scope}.", remedy)
-    return Api(settings_of(request).for_project(key.project))
+    return Api(settings_of(request).for_project(key.project), key=key)
 
 
 def with_key(*scopes: Scope) -> Callable[..., Api]:

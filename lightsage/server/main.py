@@ -19,6 +19,7 @@ from lightsage.server.app import create_app
 from lightsage.service.team import check_shared_key, create_key, new_worker
 from lightsage.store import Store
 from lightsage.store.leases import LeaseWatch
+from lightsage.suites.targets import read_targets
 
 _SWEEP_SECONDS = 6 * 3600
 
@@ -28,6 +29,7 @@ def serve(
 ) -> None:
     """With no `slots` it has no worker. While that drains, the API still answers."""
     check_shared_key(settings)
+    read_targets(settings)
     worker = new_worker(settings, slots) if slots else None
     raise_descriptor_limit()
     listener, app, store = _listen(*address), create_app(settings), Store(settings)

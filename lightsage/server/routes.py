@@ -15,10 +15,11 @@ from lightsage.inputs.entries import KEYS
 from lightsage.inputs.schema import eval_schema
 from lightsage.models.request import PlanView
 from lightsage.models.saved import Kind
+from lightsage.models.suite_runs import SUITE_API
 from lightsage.models.team import MAX_UPLOAD, Upload
 from lightsage.server import bodies
 from lightsage.server.guard import with_key
-from lightsage.server.refusals import Refusal
+from lightsage.server.refusals import Refusal, SuiteRefusal
 from lightsage.service.api import Api
 from lightsage.service.operations import OPERATIONS, Operation
 
@@ -35,7 +36,9 @@ _OF_THE_CLI = ("prompts_file", "env_file", "detach", "$schema")
 
 
 def api_routes() -> APIRouter:
-    router = APIRouter(responses={"default": {"model": Refusal, "description": "Refused."}})
+    router = APIRouter(
+        responses={"default": {"model": Refusal | SuiteRefusal, "description": "Refused."}}
+    )
     for operation in OPERATIONS:
         for kind in Kind if "{kind}" in operation.path else [None]:
             _add(router, operation, kind)
@@ -65,7 +68,7 @@ def _add(router: APIRouter, operation: Operation, kind: Kind | None) -> None:
         if isinstance(answer, Iterator):
             return download(answer)
         if not isinstance(answer, BaseModel):
-            return JSONResponse(answer)
+            return JSONResponse(answer, operation.status)
         status = 200 if isinstance(answer, PlanView) else operation.status
         return Response(
             answer.model_dump_json(by_alias=True), status, media_type="application/json"
@@ -106,7 +109,8 @@ def _parameters(operation: Operation, kind: Kind | None) -> Iterator[inspect.Par
     yield parameter("api", Annotated[Api, Depends(with_key(operation.scope))])
     for name, own in operation.signature.parameters.items():
         if name in ("given", "body"):
-            yield parameter("raw", Annotated[bytes, Depends(bodies.read_body)])
+            read = bodies.read_small if operation.path.startswith(SUITE_API) else bodies.read_body
+            yield parameter("raw", Annotated[bytes, Depends(read)])
         elif name == "eval_id" and kind not in (None, Kind.CONFIGURATION):
             continue  # Only a configuration belongs to an eval.
         elif name not in ("self", "kind"):

@@ -40,6 +40,8 @@ def run(
         findings=api.findings(found.id) if found.completed_at else None,
         attempts=api.reader.store.sums.outlines(found.id, cell, _ATTEMPTS),
         cell=cell,
+        suite=api.reader.store.suite_runs.summary(found.id) if found.is_suite else None,
+        cases=[each.prompt for each in found.statistics.cells] if found.statistics else [],
         others=[other for other in others if other.id != found.id and other.completed_at],
     )
 

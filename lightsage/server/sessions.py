@@ -16,7 +16,7 @@ from lightsage.core.errors import LightsageError
 from lightsage.models.analysis import Clue
 from lightsage.models.team import RUN_PAGE, ApiKey, Scope
 from lightsage.reports.html import templates
-from lightsage.server.bodies import limited, read_body
+from lightsage.server.bodies import read_body, read_small
 from lightsage.server.guard import admit, settings_of
 from lightsage.server.refusals import status_of
 from lightsage.service.api import Api
@@ -83,7 +83,7 @@ async def _own_form(request: Request) -> dict[str, str]:
 
 
 async def _open_form(request: Request) -> dict[str, str]:
-    return _fields(request, b"".join([chunk async for chunk in limited(request, 4096)]))
+    return _fields(request, await read_small(request))
 
 
 # Parameters are filled in order, so put the visitor before the form.

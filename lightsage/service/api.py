@@ -20,7 +20,16 @@ from lightsage.models.result import Result, Status
 from lightsage.models.run import Group, Run, RunFilter, RunOverview
 from lightsage.models.saved import Deleted, Kind, Saved, SavedEval
 from lightsage.models.statistics import Comparison
-from lightsage.models.team import Project
+from lightsage.models.suite_runs import (
+    SUITE_API,
+    Accepted,
+    NewSuiteRun,
+    OneSuiteRun,
+    Queued,
+    SuiteRuns,
+    Targets,
+)
+from lightsage.models.team import ApiKey, Project
 from lightsage.models.verdict import NewLabel
 from lightsage.service.operations import Transport, operation
 
@@ -37,7 +46,11 @@ _RUN = "/v2/eval-runs/{run_id}"
 
 
 class Api:
-    def __init__(self, settings: Settings, transport: Transport | None = None) -> None:
+    def __init__(
+        self, settings: Settings, transport: Transport | None = None, key: ApiKey | None = None
+    ) -> None:
+        self.key = key
+        """The caller's, on a server."""
         self.tell: Callable[[str], None] = lambda _: None
         """Gets a long operation's progress."""
         self.settings = settings
@@ -247,3 +260,33 @@ class Api:
     def redefine(self, name: str, given: "Given") -> SavedEval:
         """Replace all of an eval."""
         return cast(SavedEval, self._shelf(Kind.EVAL, None).update(name, *given, whole=True))
+
+    @operation(f"GET {SUITE_API}/targets", "studio:read")
+    def suite_targets(self, target: str | None = None, environment: str | None = None) -> Targets:
+        """The applications, with the suites that each publishes now."""
+        from lightsage.service.suite_discovery import discover
+
+        return discover(self.settings, self.key, target, environment)
+
+    @operation(f"POST {SUITE_API}/runs", "eval:run", 202)
+    def start_suite_run(self, body: NewSuiteRun, baseline: str | None = None) -> Queued:
+        """Queue a run of a suite, unless that has changed."""
+        from lightsage.service.suite_launch import start
+
+        return {"id": start(body, baseline, self.settings, self.key)}
+
+    @operation(f"GET {SUITE_API}/runs", "studio:read")
+    def list_suite_runs(self) -> SuiteRuns:
+        """The newest 100."""
+        return {"runs": self.reader.store.suite_runs.history()}
+
+    @operation(f"GET {SUITE_API}/runs/{{run_id}}", "studio:read")
+    def suite_run(self, run_id: str) -> OneSuiteRun:
+        """With its suite, its result and its events."""
+        return {"run": self.reader.store.suite_runs.get(run_id)}
+
+    @operation(f"POST {SUITE_API}/runs/{{run_id}}/cancel", "eval:run")
+    def cancel_suite_run(self, run_id: str) -> Accepted:
+        """It may end in another way first."""
+        self.reader.cancel(self.reader.store.suite_runs.summary(run_id)["id"])
+        return {"ok": True}

@@ -22,8 +22,8 @@ from lightsage.runner.plan import make_plan
 from lightsage.runner.prepare import run_image_tag
 from lightsage.runner.shell import reopened
 from lightsage.runner.stage import Stage
-from lightsage.service.detached import log_path
-from lightsage.service.reading import Reader
+from lightsage.service.background import log_path
+from lightsage.service.reading import Reader, refuse_for_suite
 
 _NO_IMAGE = ("command:", "setup-only")
 """Agents that add nothing to a run's image."""
@@ -65,6 +65,7 @@ def open_shell(
     reader, library, ((source,), faults) = Reader(settings), Library(settings), given
     store, result = reader.store, reader.result(run_id, result_id)
     run_id = store.attempts.run_of(result.id)
+    refuse_for_suite(store.runs.get(run_id, 0, 0))
     record = store.runs.record(run_id)
     spec = record.spec
     commands = ("before_run", "setup_commands", "cleanup_commands", "after_run")

@@ -9,7 +9,7 @@ from lightsage.inputs.secrets import provider_secrets
 from lightsage.judging.grade import grade
 from lightsage.models.result import Result
 from lightsage.models.verdict import HumanLabel, NewLabel
-from lightsage.service.reading import Reader
+from lightsage.service.reading import Reader, refuse_for_suite
 
 _LONGEST = 10_000
 
@@ -37,4 +37,5 @@ def label(run_id: str, result_id: str, said: NewLabel, settings: Settings) -> Re
             grade(result)
 
     found = reader.result(run_id, result_id).id
-    return reader.store.lifecycle.amend(reader.store.attempts.run_of(found), found, change)
+    refuse_for_suite(run := reader.store.runs.get(reader.store.attempts.run_of(found), 0, 0))
+    return reader.store.lifecycle.amend(run.id, found, change)

@@ -23,6 +23,7 @@ from lightsage.reports.estimate import estimate
 from lightsage.runner.plan import Plan, make_plan
 from lightsage.runner.prepare import cached_image
 from lightsage.runner.worker import Job
+from lightsage.service.reading import refuse_for_suite
 from lightsage.store import Store
 from lightsage.store.lifecycle import Ticket, still_running
 from lightsage.store.runs import RunRecord
@@ -177,6 +178,7 @@ def plan_rejudge(run_id: str, source: Source, settings: Settings, faults: Faults
 
 def _ended_run(run_id: str, library: Library) -> Run:
     run = library.store.runs.get(run_id, 0, 0)
+    refuse_for_suite(run)
     if run.status in ACTIVE:
         raise still_running(run_id)
     if run.setup_only:

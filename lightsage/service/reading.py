@@ -32,6 +32,12 @@ def gist(result: Result) -> dict[str, Any]:
     return place | {"result_id": result.id, "analysis": analysis}
 
 
+def refuse_for_suite(run: RunOverview) -> None:
+    if run.is_suite:
+        message = f"{run.id} is a suite's run, which is never run or graded again."
+        raise LightsageError("invalid_input", message, "Use `lightsage studio evals runs start`.")
+
+
 class Reader:
     def __init__(self, settings: Settings) -> None:
         self.store = Store(settings)

@@ -1,16 +1,19 @@
 """What a server's operator does: keys, limits and workers."""
 
 import re
+from collections.abc import Sequence
 
 from pydantic import ValidationError
 
 from lightsage.backends.engine import Engine
 from lightsage.core.errors import LightsageError
+from lightsage.core.logging import logger
 from lightsage.core.settings import Settings
 from lightsage.core.text import one_line, plain
 from lightsage.models.team import SCOPES, NewKey, Project, Scope
 from lightsage.runner.fleet import QueueWorker
 from lightsage.store import Store
+from lightsage.suites.targets import TARGETS_FILE
 
 
 def _checked(project: str) -> str:
@@ -20,9 +23,16 @@ def _checked(project: str) -> str:
     return project
 
 
-def create_key(settings: Settings, project: str, name: str, scopes: list[Scope]) -> NewKey:
+def create_key(
+    settings: Settings,
+    project: str,
+    name: str,
+    scopes: list[Scope],
+    environments: Sequence[str] = (),
+) -> NewKey:
     wanted = [scope for scope in SCOPES if scope in scopes or not scopes]
-    return Store(settings).access.create_key(_checked(project), plain(one_line(name)), wanted)
+    name, only = plain(one_line(name)), [plain(each.strip()) for each in environments]
+    return Store(settings).access.create_key(_checked(project), name, wanted, only)
 
 
 def limit_project(settings: Settings, name: str, given: dict[str, str]) -> Project:
@@ -45,5 +55,11 @@ def check_shared_key(settings: Settings) -> None:
 def new_worker(settings: Settings, slots: int) -> QueueWorker:
     """Refuses to start where it would fail every run that it took."""
     check_shared_key(settings)
-    _ = Engine(settings), settings.lease_seconds
+    _ = settings.lease_seconds, settings.suite_timeout
+    try:
+        Engine(settings)
+    except LightsageError as error:
+        if not settings.get(TARGETS_FILE):  # Suites need no Docker.
+            raise
+        logger().warning("suites_only", cause=error.message)
     return QueueWorker(settings, slots)

@@ -11,6 +11,7 @@ from lightsage.store.projects import Projects
 from lightsage.store.runs import Runs
 from lightsage.store.saved import Records
 from lightsage.store.sqlite import FILE_NAME, Sqlite
+from lightsage.store.suite_runs import SuiteRuns
 from lightsage.store.sums import Sums
 from lightsage.store.uploads import Uploads
 
@@ -34,6 +35,7 @@ class Store:
         self.attempts = Attempts(database, project, place)
         self.evidence = Evidence(database)
         self.sums = Sums(database, project)
+        self.suite_runs = SuiteRuns(database, project)
         self.feed = Feed(database, project)
         self.uploads = Uploads(database, project)
         self.projects = Projects(database)

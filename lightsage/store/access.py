@@ -3,6 +3,7 @@
 import hashlib
 import secrets
 import time
+from collections.abc import Sequence
 from datetime import UTC
 from typing import Any
 
@@ -35,10 +36,14 @@ class Access:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def create_key(self, project: str, name: str, scopes: list[Scope]) -> NewKey:
+    def create_key(
+        self, project: str, name: str, scopes: list[Scope], environments: Sequence[str] = ()
+    ) -> NewKey:
         secret = KEY_PREFIX + secrets.token_hex(24)
         facts = {"project": project, "name": name, "scopes": scopes, "revoked_at": None}
-        key = NewKey(**facts, id=new_id("key"), created_at=now(), key=secret)
+        key = NewKey(
+            **facts, environments=list(environments), id=new_id("key"), created_at=now(), key=secret
+        )
         with self._database.write() as connection:
             row = key.model_dump(exclude={"key"}) | {"digest": _digest(secret)}
             connection.execute(insert(api_keys), row)

@@ -101,7 +101,7 @@ class Database(ABC):
                 connection.execute(insert(_VERSION), {"version_num": REVISION})
 
 
-def upgrade(connection: Connection, place: str) -> None:
+def upgrade(connection: Connection, place: str, revision: str = "head") -> None:
     from alembic import command
     from alembic.config import Config
     from alembic.util import CommandError
@@ -109,7 +109,7 @@ def upgrade(connection: Connection, place: str) -> None:
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", "lightsage.store:migrations")
     try:
-        command.upgrade(config, "head")
+        command.upgrade(config, revision)
     except CommandError:
         message = f"{place} was written by a newer Lightsage."
         raise StoreError("store_too_new", message, "Upgrade it, or use another store.") from None

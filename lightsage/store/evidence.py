@@ -26,6 +26,11 @@ Chunk = tuple[int, int, bytes]
 """Position in the attempt, index into its changed files, content."""
 
 
+def judgement_row(attempt_id: str, judgement: Judgement) -> dict[str, object]:
+    row = judgement.model_dump(include=_COLUMNS) | {"attempt_id": attempt_id}
+    return row | {"exchange": judgement.model_dump(exclude=_COLUMNS)}
+
+
 class Evidence:
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -46,10 +51,8 @@ class Evidence:
 
     @patient
     def add_judgement(self, journal: Journal, result: Result, judgement: Judgement) -> None:
-        row = judgement.model_dump(include=_COLUMNS) | {"attempt_id": result.id}
-        row["exchange"] = judgement.model_dump(exclude=_COLUMNS)
         with journal.write() as connection:
-            connection.execute(insert(judgements), row)
+            connection.execute(insert(judgements), judgement_row(result.id, judgement))
             save_result(connection, journal.run_id, result)
 
     def events(self, attempt_id: str) -> Iterator[tuple[int, Event]]:

@@ -20,7 +20,8 @@ from lightsage.store.journal import event_row
 from lightsage.store.liveness import RunLock
 from lightsage.store.runs import RunRecord, count_attempts, read_overview
 from lightsage.store.saved import Draft, put
-from lightsage.store.tables import attempts, events, prompts, run_tags, runs, tickets
+from lightsage.store.suite_runs import note_cancel
+from lightsage.store.tables import attempts, events, prompts, run_tags, runs, suite_runs, tickets
 
 Output = Literal["install_output", "before_run_output", "after_run_output"]
 _RUNNER_DIED = Failure(
@@ -54,6 +55,7 @@ class Lifecycle:
         its_eval: str | Draft,
         baseline: Scorecard | None = None,
         ticket: Ticket | None = None,
+        suite_run: dict[str, Any] | None = None,
     ) -> int | None:
         spec, project = dict(record.spec), self._settings.project
         tasks = [{"prompt_index": i, "prompt": p} for i, p in enumerate(spec.pop("prompts"))]
@@ -92,6 +94,8 @@ class Lifecycle:
             connection.execute(insert(runs), row | {"eval_id": eval_id, "created_at": now()})
             connection.execute(insert(prompts).values(run_id=run_id), tasks)
             connection.execute(insert(attempts).values(run_id=run_id, status="queued"), planned)
+            if suite_run:
+                connection.execute(insert(suite_runs).values(run_id=run_id), suite_run)
             for tag in set(spec["tags"]):
                 connection.execute(insert(run_tags), {"run_id": run_id, "tag": tag})
             return self._start(connection, run_id, "Started", ticket)
@@ -177,6 +181,7 @@ class Lifecycle:
     def request_cancel(self, run_id: str) -> None:
         with self._database.write() as connection:
             _set(connection, run_id, cancel_requested=True)  # A resume clears it.
+            note_cancel(connection, run_id)
             endings.end_if_idle(connection, run_id)
 
     @patient

@@ -22,7 +22,16 @@ from lightsage.store.database import Database, patient
 from lightsage.store.endings import WORKER_DIED, end_if_idle, has
 from lightsage.store.projects import read_project
 from lightsage.store.spend import read_spend
-from lightsage.store.tables import attempts, events, projects, runs, shifts, tickets, workers
+from lightsage.store.tables import (
+    attempts,
+    events,
+    projects,
+    runs,
+    shifts,
+    suite_runs,
+    tickets,
+    workers,
+)
 
 _NOTICED_WITHIN = 5
 _BUSY = select(func.coalesce(func.sum(shifts.c.busy), 0)).filter_by(run_id=runs.c.id)
@@ -33,11 +42,13 @@ _WAITING = (
     select(
         *runs.c["id", "project", "concurrency"],
         projects.c.max_concurrency,
+        suite_runs.c.target_id,
         _BUSY.scalar_subquery().label("busy"),
         (_OPEN & _OF_THE_RUN.filter_by(status="queued").exists()).label("queued"),
         (_OPEN & _OF_THE_RUN.where(_UNJUDGED).exists()).label("unjudged"),
     )
     .outerjoin(projects, projects.c.name == runs.c.project)
+    .outerjoin(suite_runs, suite_runs.c.run_id == runs.c.id)
     .where(runs.c.status.in_(ACTIVE), runs.c.home_id.is_(None))
     .order_by("busy", runs.c.served_at, runs.c.created_at)
 )
@@ -49,6 +60,8 @@ class Claim(NamedTuple):
     result_id: str
     attempt: tuple[int, Result] | None
     """None for one that needs only its judge."""
+    is_suite: bool = False
+    """Then the claim is of the whole run."""
 
 
 class Standing(NamedTuple):
@@ -76,12 +89,14 @@ def _next_run(connection: Connection, but: Collection[str]) -> Any:
     by_project: Counter[str] = Counter()
     for run in waiting:
         by_project[run.project] += run.busy
+    # An application takes one run at a time.
+    occupied = {run.target_id for run in waiting if run.busy} - {None}
     for run in waiting:
         full = run.max_concurrency is not None and by_project[run.project] >= run.max_concurrency
         if (
             (run.queued or run.unjudged)
             and run.busy < run.concurrency
-            and not full
+            and not (full or run.target_id in occupied)
             and run.id not in but
         ):
             return run
@@ -127,6 +142,10 @@ class Queue:
             connection.execute(insert(shifts), shift | {"run_id": run.id, "worker_id": self._id})
         serve = update(runs).filter_by(id=run.id).values(status="running", served_at=time.time())
         connection.execute(serve)
+        if run.target_id:
+            # Nobody may take it again, and this is how it ends unless we end it ourselves.
+            _stop(connection, run.id, "interrupted", WORKER_DIED)
+            return Claim(run.id, run.project, "", None, is_suite=True)
         if run.unjudged:
             first = select(attempts.c.id).filter_by(run_id=run.id).where(_UNJUDGED).limit(1)
             result_id = connection.execute(first).scalar_one()

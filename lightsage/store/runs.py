@@ -19,6 +19,7 @@ from lightsage.models.run import (
     Summary,
 )
 from lightsage.models.saved import Kind
+from lightsage.models.suite_runs import SUITE_PREFIX
 from lightsage.store.attempts import in_order, read_results
 from lightsage.store.database import Database, patient, storable
 from lightsage.store.spend import read_spend
@@ -77,12 +78,17 @@ class Runs:
         query = select(runs.c.id).where(runs.c.id != but, runs.c.completed_at.is_not(None))
         query = query.where(graded.exists(), runs.c.project == self._project)
         query = query.order_by(runs.c.created_at.desc()).limit(1)
+        is_suite = (eval_id or "").startswith(SUITE_PREFIX)
+        others = query.where(~runs.c.eval_id.startswith(SUITE_PREFIX))
         with self._database.read() as connection:
-            own = connection.scalar(query.where(runs.c.eval_id == eval_id))
-            if found := own or connection.scalar(query):
-                return str(found)
+            found = connection.scalar(query.where(runs.c.eval_id == eval_id))
+            if not found and not is_suite:
+                found = connection.scalar(others)
+        if found:
+            return str(found)
         message = "--baseline latest: no earlier run has a verdict."
-        raise LightsageError("not_found", message, "Run it once with --without baseline.")
+        remedy = "Run it once with " + ("no --baseline." if is_suite else "--without baseline.")
+        raise LightsageError("not_found", message, remedy)
 
     def page(self, wanted: RunFilter, offset: int, limit: int) -> Page[RunOverview]:
         query = _OVERVIEW.order_by(runs.c.created_at.desc()).offset(offset).limit(limit + 1)

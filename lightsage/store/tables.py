@@ -17,7 +17,7 @@ from sqlalchemy import (
 
 from lightsage.store.types import Text
 
-REVISION = "0001"
+REVISION = "0002"
 metadata = MetaData()
 
 
@@ -224,6 +224,7 @@ api_keys = Table(
     Column("scopes", JSON, nullable=False),
     Column("created_at", DateTime(timezone=True), nullable=False),
     Column("revoked_at", DateTime(timezone=True)),
+    Column("environments", JSON, nullable=False, server_default="[]"),
     Index("api_keys_by_digest", "digest", unique=True),
 )
 
@@ -276,4 +277,33 @@ uploads = Table(
     Column("position", Integer, primary_key=True, autoincrement=False),
     Column("used", Float, nullable=False),
     Column("content", LargeBinary, nullable=False),
+)
+
+# For a run of an application's suite. Its cases are the run's attempts too.
+suite_runs = Table(
+    "suite_runs",
+    metadata,
+    _owner("run_id", "runs.id", primary_key=True),
+    Column("target_id", Text, nullable=False),
+    Column("target_name", Text, nullable=False),
+    Column("environment", Text, nullable=False),
+    Column("suite_name", Text),
+    Column("started_at", DateTime(timezone=True)),
+    Column("cancel_requested_at", DateTime(timezone=True)),
+    # Still null after the run's end if its runner died.
+    Column("outcome", Text),
+    Column("counts", JSON),
+    Column("request", JSON, nullable=False),
+    Column("detail", Text),
+    Column("suite", JSON, nullable=False),
+    Column("result", JSON),
+)
+
+suite_events = Table(
+    "suite_events",
+    metadata,
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    _owner("run_id", "runs.id"),
+    Column("event", JSON, nullable=False),
+    Index("suite_events_by_run", "run_id", "id"),
 )

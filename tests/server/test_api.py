@@ -5,8 +5,10 @@ import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
+from tests.support.application import Application
 from tests.support.cli import wait_until
 from tests.support.model import CODEX
 from tests.support.server import ended
@@ -42,6 +44,15 @@ def furnish(http):
     }
 
 
+def run_suite(server, key):
+    with closing(Application()) as application, server.http(key) as http:
+        server.targets.write_text(json.dumps([application.target(project=key["project"])]))
+        (target,) = http.get("/v1/studio/evals/targets").json()["targets"]
+        suite, revision = target["revisions"].popitem()
+        body = {"targetId": target["id"], "suiteId": suite, "suiteRevision": revision}
+        return ended(http, http.post("/v1/studio/evals/runs", json=body).json()["id"])["id"]
+
+
 def test_client_of_the_original_api_needs_only_the_address(server):
     http = server.http(server.key())
     body = {"name": "n", "prompts": ["Do it."], "judges": ["Done."], "agent": [CODEX], "runs": 1}
@@ -67,6 +78,7 @@ def test_every_route_refuses_the_wrong_key(server):
     owner = server.key()
     http = server.http(owner)
     ids, document = furnish(http), http.get("/v2/openapi.json").json()
+    ids["suite"] = run_suite(server, owner)
     revoked = server.key(owner["project"])
     server.operate("keys", "revoke", revoked["id"])
     others = {
@@ -83,6 +95,8 @@ def test_every_route_refuses_the_wrong_key(server):
         name = ids.get(pattern.split("/")[2] if "{name}" in pattern else "")
         path = pattern.format(run_id=ids["run"], result_id=ids["result"], name=name)
         options = {"params": {"baseline": ids["run"], "format": "csv"}}
+        if path.startswith("/v1/"):
+            path = pattern.format(run_id=ids["suite"])
         if path.endswith("labels"):
             options["json"] = {"passed": False, "reason": "r", "by": "b"}
         if path in ("/healthz", "/readyz"):
@@ -175,6 +189,7 @@ def test_metrics_and_logs(server):
 def test_schemathesis_finds_no_error_and_no_reply_outside_the_schema(server, tmp_path):
     http = server.http(key := server.key())
     ids = furnish(http)
+    run_suite(server, key)
     # With no budget, nothing that it starts is run or judged.
     server.operate("projects", "limit", key["project"], max_monthly_cost=0)
     known = {"path.run_id": ids["run"], "path.result_id": ids["result"], "path.name": "it"}

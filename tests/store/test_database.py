@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from sqlalchemy import MetaData
 
 from lightsage.core.errors import StoreError
 from lightsage.core.settings import Settings
@@ -31,6 +32,31 @@ def test_migrations_build_the_schema_that_the_code_expects(store_settings):
         context = MigrationContext.configure(connection)
         assert compare_metadata(context, metadata) == []
         assert context.get_current_revision() == REVISION
+
+
+def test_store_of_the_first_release_opens_whole(store_settings):
+    store = Store(store_settings)
+    create_run(store, runs=3)
+    key, before = store.access.create_key("p", "n", ["eval:run"]), store.runs.get("run_1", 0, 9)
+    with store.database.write() as connection:
+        old = MetaData()
+        kept = {
+            t.name: connection.execute(t.select()).mappings().all() for t in metadata.sorted_tables
+        }
+        metadata.drop_all(connection)
+        connection.exec_driver_sql("DROP TABLE alembic_version")
+        upgrade(connection, "the store", "0001")
+        old.reflect(connection, only=lambda name, _: name in kept)
+        for table in old.sorted_tables:
+            for row in kept[table.name]:
+                connection.execute(
+                    table.insert(), {c: row[c] for c in table.c.keys() if row[c] is not None}
+                )  # noqa: SIM118
+    opened = Store(Settings(store_settings.environ))
+
+    assert (opened.runs.get("run_1", 0, 9), opened.suite_runs.history()) == (before, [])
+    assert opened.access.by_key(key.key).model_dump() == key.model_dump(exclude={"key"})
+    opened.database.close()
 
 
 def test_store_is_private(tmp_path):

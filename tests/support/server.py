@@ -14,7 +14,10 @@ SECRET_KEY = "made-up-key-for-the-vault"
 
 class Server:
     def __init__(self, folder, env, *arguments):
-        self.operator = Lightsage(folder, {"LIGHTSAGE_SECRET_KEY": SECRET_KEY} | env)
+        self.targets = folder / "targets.json"
+        self.targets.write_text("[]")
+        own = {"LIGHTSAGE_SECRET_KEY": SECRET_KEY, "LIGHTSAGE_TARGETS_FILE": str(self.targets)}
+        self.operator = Lightsage(folder, own | env)
         self.url = f"http://127.0.0.1:{free_port()}"
         self._arguments = arguments
         self.start()

@@ -143,7 +143,9 @@ def _next_steps(run: Run) -> Iterator[str]:
         return
     secrets = "" if run.environment else "".join(f" --env {name}" for name in run.env_names)
     secrets += " --max-cost DOLLARS" if run.error and run.error.code == "budget" else ""
-    if progress.cancelled or progress.interrupted:
+    if run.is_suite:
+        yield f"Its steps: lightsage studio evals runs get {run.id}"
+    elif progress.cancelled or progress.interrupted:
         yield f"To go on: lightsage eval-runs resume {target}{secrets}"
     elif progress.failed:
         yield f"To retry errors: lightsage eval-runs resume {target} --retry-errors{secrets}"

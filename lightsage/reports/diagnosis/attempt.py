@@ -25,6 +25,8 @@ _MISLEADING = (signals.FLAG, signals.COMMAND, signals.METHOD, signals.PACKAGE, s
 
 def diagnose(result: Result, events: Callable[[], Events]) -> Diagnosis | None:
     """None for an attempt that passed, or that was never finished."""
+    if result.is_of_suite:
+        return _of_suite(result, events)
     if result.status == "failed" and result.error:
         return _broken(result, result.error)
     if result.passed is not False:
@@ -44,6 +46,23 @@ def diagnose(result: Result, events: Callable[[], Events]) -> Diagnosis | None:
     if step := next((step for step in stuck if step.signal), None):
         return _by_signal(result, step, events)
     return _by_ending(result, stuck, events)
+
+
+def _of_suite(result: Result, events: Callable[[], Events]) -> Diagnosis | None:
+    """The signals are those of coding agents, and say nothing of an application's answer."""
+    if result.status == "failed" and (error := result.error):
+        step = Step(None, error.phase, line=error.message)
+        words = error.message, "Clear the cause, and start the suite again."
+        layer = _LAYERS.get(error.phase, "infrastructure")
+        return _made(result, step, layer, error.code, error.message, words)
+    if result.passed is not False:
+        return None
+    judge = spokesman(result.grader_results)
+    if judge and not judge.passed and (found := _by_judge(result, judge, None, events)):
+        return found
+    step = Step(None, f"The case {result.prompt_id}", line=one_line(result.output or "", 300))
+    words = result.failure_reasons[0], "Read the case's steps, and mend the agent or the suite."
+    return _made(result, step, "product", "unmet", _unmet(result), words)
 
 
 def _clue(result: Result, step: Step) -> Clue:

@@ -22,7 +22,9 @@ def trajectory(material: Material, result: Result) -> str:
     """On one line."""
     harness, model = agent_parts(result.agent)
     own = {"extra": {"command": model}} if harness == "command" else {"model_name": model}
-    steps = [{"source": "user", "message": result.prompt}, *_steps(material, result)]
+    steps = list(_steps(material, result))
+    if not (material.run.is_suite and steps):  # A suite's trace has each of the user's messages.
+        steps.insert(0, {"source": "user", "message": result.prompt})
     metrics = {name: getattr(result.usage, ours) for name, ours in _METRICS.items()}
     document = {
         "schema_version": "ATIF-v1.8",
@@ -55,7 +57,7 @@ def _step(event: Event) -> dict[str, Any]:
         return {"source": "agent", "message": "", "reasoning_content": event.message}
     if event.type != "tool_call":
         return {
-            "source": "agent" if event.type == "message" else "system",
+            "source": event.data.get("role", "agent" if event.type == "message" else "system"),
             "message": event.message,
         }
     given = event.data.get("input")

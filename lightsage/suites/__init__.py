@@ -1,0 +1,1 @@
+"""Evaluates an agent that lives in an application, which publishes its own suites."""

@@ -49,9 +49,8 @@ def test_store_of_the_first_release_opens_whole(store_settings):
         old.reflect(connection, only=lambda name, _: name in kept)
         for table in old.sorted_tables:
             for row in kept[table.name]:
-                connection.execute(
-                    table.insert(), {c: row[c] for c in table.c.keys() if row[c] is not None}
-                )  # noqa: SIM118
+                known = {c.name: row[c.name] for c in table.c if row[c.name] is not None}
+                connection.execute(table.insert(), known)
     opened = Store(Settings(store_settings.environ))
 
     assert (opened.runs.get("run_1", 0, 9), opened.suite_runs.history()) == (before, [])

@@ -32,7 +32,7 @@ class Endpoint:
         self._evals = evals
         self._authorization = f"Bearer {key}".encode()
         self._most = max_active_runs
-        self._runs: set[asyncio.Task[Any]] = set()
+        self._runs: dict[asyncio.Task[Any], asyncio.Event] = {}
 
     async def __call__(self, scope: Any, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -65,6 +65,9 @@ class Endpoint:
             raise _RefusalError(400, f"The request is not valid: {error}.") from None
         except LightsageError as error:
             raise _RefusalError(409 if error.code == "conflict" else 400, error.message) from None
+        # A cancelled run's teardown may outlast its caller's retries.
+        if stopping := [task for task, stop in self._runs.items() if stop.is_set()]:
+            await asyncio.wait(stopping)
         if len(self._runs) >= self._most:
             raise _RefusalError(429, "Another run is under way.")
         return request
@@ -77,12 +80,12 @@ class Endpoint:
             lines.put_nowait({"type": "progress", "event": event})
 
         def end(task: asyncio.Task[Any]) -> None:
-            self._runs.discard(task)
+            self._runs.pop(task, None)
             lines.put_nowait({"type": "error", "message": "The run broke."})
 
         async def run() -> None:
             result = await self._evals.run(request, emit, stop)
-            self._runs.discard(task)  # Before the caller hears of it, and sends the next.
+            self._runs.pop(task, None)  # Before the caller hears of it, and sends the next.
             lines.put_nowait({"type": "result", "result": result})
 
         async def listen() -> None:
@@ -90,9 +93,9 @@ class Endpoint:
                 pass
             stop.set()
 
-        self._runs.add(task := asyncio.create_task(run()))
-        task.add_done_callback(end)
         listening, more = asyncio.create_task(listen()), True
+        self._runs[task := asyncio.create_task(run())] = stop
+        task.add_done_callback(end)
         try:
             await _start(send, 200, _STREAM)
             while more:

@@ -7,7 +7,7 @@ import logging
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from copy import deepcopy
@@ -33,6 +33,8 @@ from lightsage.models.suites import (
 from lightsage.suites.rules import criteria_of, handler_of, worst
 
 _log = logging.getLogger("lightsage.application")
+# Teardowns that wait for a setup which outlasted its case.
+_late: set[asyncio.Task[None]] = set()
 
 
 @dataclass
@@ -88,8 +90,7 @@ class CaseRun:
         if not (cancelled := running.stop.is_set()):
             running.emit({"type": "case-started", **self._place, "sessionId": self._session.id})
             cancelled = await self._within_its_time()
-            if self._is_set_up and self._hooks.teardown:
-                await self._clean_up(self._hooks.teardown)
+            await self._clean_up()
         outcomes: list[Outcome] = [step["status"] for step in self._steps]
         result: CaseResult = {
             **self._place,
@@ -115,9 +116,20 @@ class CaseRun:
         self._halted = True
         script.cancel()
         await asyncio.wait([script], timeout=self._hooks.cleanup_timeout)
+        if not script.done() and not self._is_set_up:
+            _late.add(task := asyncio.create_task(self._clean_up_after(script)))
+            task.add_done_callback(_late.discard)
         return cancelled
 
-    async def _clean_up(self, teardown: Callable[[Session], Any]) -> None:
+    async def _clean_up_after(self, script: Awaitable[object]) -> None:
+        await script
+        await self._clean_up()
+
+    async def _clean_up(
+        self,
+    ) -> None:
+        if not (self._is_set_up and (teardown := self._hooks.teardown)):
+            return
         self._phase, seconds = "cleanup", self._hooks.cleanup_timeout
         task = asyncio.ensure_future(_call(teardown, self._session))
         if not (await asyncio.wait([task], timeout=seconds))[0]:

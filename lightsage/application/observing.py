@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic_core import to_json
@@ -23,18 +24,20 @@ def observe(reply: object) -> Observation:
     seen = {"structured": reply.structured, "events": reply.events}
     if isinstance(reply, Answer):
         return checked(Observation, as_json(seen | {"type": "answer", "text": reply.text}))
+    given = reply.options
+    options = given if isinstance(given, Mapping) else dict(zip(given, given, strict=True))
     interrupt = {
         "requestId": str(uuid.uuid4()),
         "kind": reply.kind or ("choice" if reply.options else "text"),
-        "options": [{"id": key, "label": label} for key, label in reply.options.items()],
+        "options": [{"id": key, "label": label} for key, label in options.items()],
         "question": reply.question,
         "schemaId": reply.schema_id,
         "schemaVersion": reply.schema_version,
         "request": reply.request,
     }
-    given = {name: value for name, value in interrupt.items() if value is not None}
+    said = {name: value for name, value in interrupt.items() if value is not None}
     return checked(
-        Observation, as_json(seen | {"type": "interrupt", "text": "", "interrupt": given})
+        Observation, as_json(seen | {"type": "interrupt", "text": "", "interrupt": said})
     )
 
 

@@ -38,10 +38,10 @@ class Answer:
 
 @dataclass
 class Interrupt:
-    """The agent stops to ask. `options` maps each id to its label."""
+    """The agent stops to ask. `options` are ids, or map each id to its label."""
 
     question: str
-    options: Mapping[str, str] = field(default_factory=dict)
+    options: Mapping[str, str] | Sequence[str] = ()
     kind: Literal["text", "choice", "multi-choice", "custom"] | None = None
     schema_id: str | None = None
     schema_version: str | None = None

@@ -19,7 +19,7 @@ def run(call: Call) -> int:
     Exits 0 if the gate is met, 1 if it is missed, 2 on bad input, 3 if errors or a cancellation
     leave it undecided, and 130 if interrupted.
 
-    With --entry MODULE it runs an application's suites instead: see --entry x --help.
+    With --entry MODULE it runs an application's suites instead, and has other flags and help.
     """
     return call.launcher.launch(call)
 

@@ -30,5 +30,6 @@ def choose(api: Api, focus: Focus, suite_id: str) -> tuple[str, Suite, str]:
         message = f"The target {away['id']} is unavailable. {away['error']}"
         remedy = "`lightsage studio evals doctor` says what to do."
         raise LightsageError("target_unavailable", message, remedy)
+    where = f" in the environment {one_line(focus.environment)}" if focus.environment else ""
     remedy = suggest(suite_id, (s["id"] for _, s in suites), "See `studio evals suites list`.")
-    raise LightsageError("not_found", f"There is no suite {one_line(suite_id)!r}.", remedy)
+    raise LightsageError("not_found", f"There is no suite {one_line(suite_id)!r}{where}.", remedy)

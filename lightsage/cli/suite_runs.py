@@ -44,7 +44,7 @@ def wait_for(call: Call, run_id: str, *, content: bool) -> int:
         ended = call.api.run(run_id, limit=0)
         run = show_run(call, run_id, content=content, comparison=ended.comparison)
     gate = exit_code(ended)
-    if gate is Gate.MET and (not run["result"] or ended.error or run["status"] == "cancelled"):
+    if gate is Gate.MET and run["status"] not in ("passed", "failed"):  # An error may be a crash.
         gate = Gate.UNDECIDED
     return INTERRUPTED if signals else gate
 

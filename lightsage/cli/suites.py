@@ -190,4 +190,6 @@ def get_run(call: Call, run_id: _Run, content: Content = False) -> None:
 def cancel(call: Call, run_id: _Run) -> None:
     """Ask a run to stop. What the application has done is not undone."""
     body = {"id": run_id, **call.api.cancel_suite_run(run_id)}
-    show_json(call, body, lambda: print("Asked to stop. It may end first: see `runs get`."))
+    show_json(
+        call, body, lambda: print("It is asked to stop, unless it has ended: see `runs get`.")
+    )

@@ -48,7 +48,7 @@ def follow(
             elif len(signals) > 1:
                 return
             for event in follower.poll():
-                if reasons or event.type in ("phase", "result", "usage"):
+                if reasons or event.type in ("step", "phase", "result", "usage"):
                     event.message = event.message if reasons or event.type != "result" else ""
                     progress.show(event)
             time.sleep(POLL_SECONDS)

@@ -141,6 +141,9 @@ class Http:
         if response.is_redirect:
             message = f"{url} redirects to {one_line(response.headers.get('location', ''))}."
             return kind("redirected", message, "Redirects are not followed. Use the right address.")
+        if status == 401:
+            remedy = f"Put a valid one in {self.connection.api_key_env}."
+            return LightsageError("unauthorized", "The key is unknown or revoked.", remedy)
         try:
             if isinstance(error := (body := json.loads(response.read()))["error"], str):
                 words = str(body.get("message", error)), str(body.get("remedy", ""))

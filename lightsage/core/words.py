@@ -5,6 +5,7 @@ from math import ceil, floor
 from typing import Protocol
 
 from lightsage.core.text import one_line
+from lightsage.models.suite_runs import SUITE_AGENT
 
 STYLES = {
     "passed": "green",
@@ -35,7 +36,10 @@ def outcome(status: str, passed: bool | None) -> str:
 
 
 def attempt_name(attempt: _Placed) -> str:
-    agent = one_line(attempt.agent or "", 40)
+    agent, prompt = one_line(attempt.agent or "", 40), getattr(attempt, "prompt", None)
+    if prompt and agent.startswith(SUITE_AGENT):  # Its prompt starts with its case's id.
+        case = one_line(prompt.partition(": ")[0], 60)
+        return f"{case}, repetition {(attempt.repeat_index or 0) + 1}"
     return f"prompt {attempt.prompt_index}, {agent}, repeat {attempt.repeat_index}"
 
 

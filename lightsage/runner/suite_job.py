@@ -43,6 +43,9 @@ class SuiteJob(Duty):
         self._settings = settings
         self._budget = Budget(None, 0, [])
         self._hearing: Callable[[Meter], Hearing] | None = None
+        self._stack = ExitStack()
+        self.unfit = False
+        """It is left to another worker."""
         self._noting = threading.Lock()
         self._events: list[Json] = []
         self._room = MAX_EVENTS
@@ -51,13 +54,19 @@ class SuiteJob(Duty):
         self._graded: dict[Key, CaseResult] = {}
         self._graders: list[threading.Thread] = []
 
-    def run(self, read_order: Callable[[], Order]) -> None:
+    def accept(self, order: Order) -> None:
+        """Raises if this process cannot carry it out. Nothing has been sent by then."""
+        self._order, self._hidden = order, order.target.masker
+        if order.request["grading"] == "studio":
+            self._seat_judge()
+
+    def run(self, prepare: Callable[[], None]) -> None:
         ending = Ending(None)
-        with self._stopping_on_error(), ExitStack() as stack:
-            self._order = order = read_order()
-            self._hidden = order.target.masker
-            if order.request["grading"] == "studio":
-                self._seat_judge(stack)
+        with self._stopping_on_error(), self._stack:
+            prepare()
+            if self.unfit:
+                return
+            order = self._order
             if not (planned := self._store.suite_runs.begin(self.run_id)):
                 raise CancelledError
             self._attempts = dict(zip(order.positions, planned, strict=True))
@@ -69,13 +78,13 @@ class SuiteJob(Duty):
         with self._stopping_on_error():
             self._store.suite_runs.finish(self._journal, ending)
 
-    def _seat_judge(self, stack: ExitStack) -> None:
+    def _seat_judge(self) -> None:
         model, identity = grading.studio_judge(self._settings)
         is_own = model.endpoint.provider is JUDGE_SERVER
         if (identity, is_own) != (self._order.request["judge"], self._order.own_judge):
             message = "The worker's judge is not the one that the run was queued with."
             raise LightsageError("judge_changed", message, "Give it the server's settings.")
-        client = stack.enter_context(new_client())
+        client = self._stack.enter_context(new_client())
         self._hearing = partial(Hearing, model, client, masker=self._masker, cancel=self._cancel)
 
     def _carry_out(self) -> Ending:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 
+from lightsage.core.errors import LightsageError
 from lightsage.core.settings import Settings
 from lightsage.runner.suite_job import SuiteJob
 from lightsage.store.queue import Claim, Queue
@@ -11,7 +12,7 @@ from lightsage.suites.order import Order
 
 
 class SuiteShift(SuiteJob):
-    unfit = has_left = is_busy = False
+    has_left = is_busy = False
     takes_no_more = True
 
     def __init__(self, run_id: str, settings: Settings, queue: Queue) -> None:
@@ -24,14 +25,22 @@ class SuiteShift(SuiteJob):
 
     def _work(self, changed: Callable[[bool], None]) -> None:
         try:
-            self.run(self._read_order)
+            self.run(self._prepare)
         finally:
             self.is_busy = False
             changed(True)
 
-    def _read_order(self) -> Order:
-        sealed = self._queue.launch(self.run_id)
-        return Order.from_json(Vault(self._settings).open_json(sealed, f"the run {self.run_id}"))
+    def _prepare(self) -> None:
+        sealed, vault = self._queue.launch(self.run_id), Vault(self._settings)
+        try:
+            self.accept(Order.from_json(vault.open_json(sealed, f"the run {self.run_id}")))
+        except LightsageError as error:
+            if not self._queue.colleagues():
+                raise
+            self.note(f"A worker cannot take this run: {self._masker.text(error.message)}")
+            self._journal.flush()
+            self._queue.put_back(self.run_id)
+            self.unfit = True
 
     def is_over(self, *, draining: bool) -> bool:
         self.watch()

@@ -32,7 +32,7 @@ def run(
     found = api.run(run_id, limit=0)
     cell = None if prompt is None else (prompt, found.agent[agent % len(found.agent)])
     others = api.list_runs(eval_id=found.eval_id, limit=_RUNS).data
-    others = others if others[1:] else api.list_runs(limit=_RUNS).data
+    others = others if others[1:] or found.is_suite else api.list_runs(limit=_RUNS).data
     return render(
         request,
         "run",

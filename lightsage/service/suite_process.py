@@ -22,7 +22,7 @@ def main() -> None:
         # An application takes one run at a time, as it does from a server's queue.
         RunLock(settings.home, hashlib.sha256(order.target.id.encode()).hexdigest()).acquire()
         has_turn.set()
-        job.run(lambda: order)
+        job.run(lambda: job.accept(order))
 
     (thread := threading.Thread(target=work, daemon=True)).start()
     while thread.is_alive() and (not job.watch() or has_turn.is_set()):

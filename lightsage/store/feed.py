@@ -15,6 +15,7 @@ from lightsage.models.event import (
     TracePage,
 )
 from lightsage.models.result import ACTIVE
+from lightsage.models.suite_runs import SUITE_AGENT
 from lightsage.store.attempts import read_prompts
 from lightsage.store.database import Database
 from lightsage.store.runs import read_overview
@@ -157,7 +158,8 @@ def _read(
             if (room := room - len(message)) < 0:
                 break
     indexes = {event.prompt_index for event in found if event.prompt_index is not None}
-    if prompts and indexes:
+    # A suite's attempt is named by its prompt.
+    if indexes and (prompts or any((e.agent or "").startswith(SUITE_AGENT) for e in found)):
         tasks = read_prompts(connection, found[0].run_id, indexes)
         for event in found:
             event.prompt = None if event.prompt_index is None else tasks[event.prompt_index].text

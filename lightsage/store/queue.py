@@ -174,6 +174,12 @@ class Queue:
             _stop(connection, run_id, status, error)
 
     @patient
+    def put_back(self, run_id: str) -> None:
+        """A suite's run of which nothing has been sent."""
+        with self._database.write() as connection:
+            connection.execute(update(runs).filter_by(id=run_id), {"stop": None})
+
+    @patient
     def leave(self, run_id: str) -> None:
         with self._database.write() as connection:
             _end_shift(connection, run_id, self._id)

@@ -71,8 +71,10 @@ class SuiteRuns:
 
     def _find(self, connection: Connection, run_id: str, *more: str) -> Row[*tuple[Any, ...]]:
         query = _SUMMARY.add_columns(*(suite_runs.c[name] for name in more))
-        query = query.where(runs.c.project == self._project, runs.c.id == storable(run_id).lower())
-        if not (row := connection.execute(query).first()):
+        query = query.where(runs.c.project == self._project).order_by(runs.c.created_at.desc())
+        if run_id != "latest":
+            query = query.where(runs.c.id == storable(run_id).lower())
+        if not (row := connection.execute(query.limit(1)).first()):
             message = f"There is no suite run {one_line(run_id)!r}."
             raise LightsageError("not_found", message, "See `lightsage studio evals runs list`.")
         return row

@@ -5,7 +5,14 @@ from typing import cast
 
 from lightsage.core.text import one_line
 from lightsage.models.suite_runs import FALSE_RESULT
-from lightsage.models.suites import CaseResult, Expectation, Json, Place, RunResult, StepResult
+from lightsage.models.suites import (
+    CaseResult,
+    Json,
+    Place,
+    RunResult,
+    Step,
+    StepResult,
+)
 from lightsage.suites.endpoint import EndpointError
 from lightsage.suites.order import Order, key_of
 from lightsage.suites.revision import canonical, revision
@@ -49,7 +56,7 @@ class Stream:
             _refuse(_faults_of_case(checked(CaseResult, event.get("result")), self._order))
         placed = event.get("type") in ("case-started", "step-completed")
         if placed and key_of(checked(Place, event)) not in self._order.positions:
-            raise _false("it has a case or repetition that was not asked for")
+            raise _false("it has a case or repetition (from 1) that was not asked for")
         self._progress(event)
 
     def _take_result(self, data: object) -> None:
@@ -77,15 +84,17 @@ def _faults_of_result(result: RunResult, order: Order) -> Iterator[str]:
     if {result["suiteRevision"], revision(result["suite"])} != {asked["suiteRevision"]}:
         yield "it is of another revision of the suite"
     if sorted(map(key_of, cases)) != sorted(order.positions):
-        yield "its cases and repetitions are not those that were asked for"
+        count = f"{len(order.cases)} x {asked['repetitions']}, with repetitions from 1"
+        yield f"its cases and repetitions are not those that were asked for ({count})"
     pinned, judge = asked["judge"], cast(Json, result.get("judge") or {})
-    named = judge.get("id"), judge.get("version"), judge.get("location", asked["grading"])
-    if named != (pinned["id"], pinned["version"], asked["grading"]):
+    place = pinned.get("location", "app")
+    named = judge.get("id"), judge.get("version"), judge.get("location", place)
+    if named != (pinned["id"], pinned["version"], place):
         yield "it names another judge than the one that was chosen"
     for case in cases:
         yield from _faults_of_case(case, order)
     if _some(result["counts"]) != _some(counts_of(cases)):
-        yield "its counts do not follow from its cases"
+        yield f"its counts do not follow from its cases ({counts_of(cases)})"
     if result["status"] != status_of(cases, result["errors"]):
         yield "its status does not follow from its cases"
 
@@ -96,7 +105,7 @@ def _some(counts: dict[str, int]) -> dict[str, int]:
 
 def _faults_of_case(case: CaseResult, order: Order) -> Iterator[str]:
     if key_of(case) not in order.positions:
-        yield "it has a case or repetition that was not asked for"
+        yield "it has a case or repetition (from 1) that was not asked for"
     script, steps, status = order.cases[case["caseId"]]["steps"], case["steps"], case["status"]
     name, by_app = f"the case {one_line(case['caseId'])}", order.request["grading"] == "app"
     if len(steps) > len(script):
@@ -104,7 +113,7 @@ def _faults_of_case(case: CaseResult, order: Order) -> Iterator[str]:
     if status in _SOUND and len(steps) < len(script):
         yield f"{name} is {status} with too few steps"
     for index, (step, planned) in enumerate(zip(steps, script, strict=False)):
-        faults = _faults_of_step(step, index, planned["expect"], by_app=by_app)
+        faults = _faults_of_step(step, index, planned, by_app=by_app)
         yield from (f"step {index} of {name} {fault}" for fault in faults)
     if status == "ungraded" and by_app:
         yield f"{name} is ungraded, though the application was to grade it"
@@ -114,14 +123,15 @@ def _faults_of_case(case: CaseResult, order: Order) -> Iterator[str]:
         yield f"{name} is {status} in spite of an error"
 
 
-def _faults_of_step(
-    step: StepResult, index: int, expect: Expectation, *, by_app: bool
-) -> Iterator[str]:
+def _faults_of_step(step: StepResult, index: int, planned: Step, *, by_app: bool) -> Iterator[str]:
+    expect = planned["expect"]
     wanted, status = sorted(criterion["id"] for criterion in criteria_of(expect)), step["status"]
     if step["index"] != index:
         yield "has the wrong index"
     if canonical(step["expectation"]) != canonical(expect):
         yield "expects something else than the suite does"
+    if step["input"].get("message", "").strip() != planned.get("message", "").strip():
+        yield "was sent another message than the suite's"
     if status in _SOUND and step["observation"]["type"] != expect["type"]:
         yield f"is {status}, though it got no {expect['type']}"
     if status == "ungraded" and (by_app or not wanted):

@@ -43,9 +43,7 @@ class Focus(NamedTuple):
         message += f" in the environment {one_line(self.environment or '')}" * bool(
             self.environment
         )
-        remedy = (
-            "Check --target and --environment, or add it to the server's LIGHTSAGE_TARGETS_FILE."
-        )
+        remedy = "Add it to LIGHTSAGE_TARGETS_FILE: on the server, if you use one."
         if elsewhere := self.target and self._replace(environment=None).targets(found):
             remedy = f"Pass --environment {one_line(elsewhere[0]['environment'])}."
         return LightsageError("not_found", f"{message}.", remedy)
@@ -98,7 +96,7 @@ def _of_target(target: TargetView, found: Targets, focus: Focus) -> Iterator[Che
     if not ids:
         yield _failed("manifest", "It publishes no suite.", "Register one, and deploy.")
     elif focus.suite not in (None, *ids):
-        remedy = f"Deploy it, or name one of: {one_line(', '.join(ids), 300)}."
+        remedy = f"Deploy it, pass --target, or name one of: {one_line(', '.join(ids), 300)}."
         yield _failed("manifest", f"It has no suite {one_line(focus.suite or '')}.", remedy)
     else:
         yield _passed("manifest", f"It takes the service key, and has {plural(len(ids), 'suite')}.")

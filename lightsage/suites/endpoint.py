@@ -23,6 +23,14 @@ MANIFEST_SECONDS, MANIFEST_BYTES = 15, 2_000_000
 STREAM_BYTES = 32_000_000
 _REFUSAL_BYTES = 16_384
 _RETRIES, _LONGEST_WAIT = 3, 30
+# An error's own text may name the host.
+_CAUSES = {
+    "CERTIFICATE": "its certificate is not trusted",
+    "SSL": "it does not speak TLS",
+    "not known": "its name is not found",
+    "name resolution": "its name is not found",
+    "attempts failed": "nothing takes the connection",
+}
 
 
 class EndpointError(LightsageError):
@@ -147,7 +155,7 @@ async def _request(target: Target, body: RunRequest | None) -> AsyncIterator[htt
         ):
             yield response
     except (httpx.HTTPError, httpx.InvalidURL, ssl.SSLError, UnicodeError) as error:
-        cause = "its certificate is not trusted" if "CERTIFICATE" in str(error) else ""
+        cause = next((words for sign, words in _CAUSES.items() if sign in str(error)), None)
         message = f"The endpoint cannot be reached: {cause or type(error).__name__}."
         raise EndpointError("endpoint_unreachable", message) from None
 

@@ -86,11 +86,11 @@ def _lines(case: CaseResult, index: int) -> list[rubric.Line]:
 
 
 def _judge_step(graded: Graded, seen: CaseResult, step: StepResult, hearing: Hearing) -> None:
-    criteria = criteria_of(step["expectation"])
-    texts, shown = [each["text"] for each in criteria], _lines(graded.case, step["index"])
+    criteria, shown = criteria_of(step["expectation"]), _lines(graded.case, step["index"])
+    texts = [each["text"] for each in criteria_of(seen["steps"][step["index"]]["expectation"])]
     brief = rubric.StepBrief(_lines(seen, step["index"]), texts)
     # What is stored of the hearing has all redacted, as the trace has.
-    kept = rubric.StepBrief(shown, texts)
+    kept = rubric.StepBrief(shown, [each["text"] for each in criteria])
     places = {event.message: place for place, event in reversed(list(enumerate(graded.trace, 1)))}
     for item, (_, event) in zip(kept.items, shown, strict=True):
         item.event_id = places.get(event.message)

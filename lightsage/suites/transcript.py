@@ -21,7 +21,7 @@ def as_text(value: object) -> str:
 
 def script(case: Case) -> str:
     """What stands for a case's prompt."""
-    return "\n".join(_said(step).message for step in case["steps"]).strip() or case["id"]
+    return f"{case['id']}: " + "\n".join(_said(step).message for step in case["steps"])
 
 
 def _said(given: Input) -> Event:

@@ -177,3 +177,22 @@ evals = Evals(agent=agent, suites={one_case()}, teardown=lambda session: print("
     stopped = running.wait()
     assert (stopped.code, stopped.json["counts"]["cancelled"]) == (130, 1)
     assert "torn down" in stopped.stderr
+
+
+def test_setup_that_outlasts_its_case_is_still_torn_down_and_the_next_run_waits(
+    caller, application
+):
+    release, calls = threading.Event(), []
+    hooks = {
+        "setup": lambda s: calls.append("setup") or release.wait(30),
+        "teardown": lambda s: calls.append("teardown"),
+    }
+    application.publish(Evals(agent=lambda t: "", suites=one_case(), cleanup_timeout=1, **hooks))
+    first, second = caller.queue("s"), caller.queue("s")
+    wait_until(lambda: calls)
+    caller.evals("runs", "cancel", first)
+    wait_until(lambda: calls == ["setup"] * 2)
+    release.set()
+
+    assert caller.ended(second)["status"] == "passed"
+    wait_until(lambda: calls.count("teardown") == 2)

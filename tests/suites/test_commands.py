@@ -157,7 +157,13 @@ def test_wait_exits_with_the_result_and_a_baseline_replaces_it(caller, applicati
         assert (worse.code, worse.json["comparison"]["verdict"]) == (1, "worse")
         assert "private" not in worse.stdout + worse.stderr and "Looked for" not in worse.stderr
     assert wait(judge="app").code == 1
+    assert "price, repetition 5" in caller("evals", "analysis", "--run-id", "latest").stdout
     assert wait(baseline="latest").json["comparison"]["verdict"] == "better"
+    application.publish(
+        replace(catalog, agent=lambda t: catalog.agent(t) if t.session.repetition > 1 else None)
+    )
+    assert wait(judge="app", baseline=good.json["id"]).code == 3
+    application.publish(catalog)
     studio.model.verdicts = ["It is fine."]
     unread = wait(case="price")
     assert (unread.code, unread.json["run"]["counts"]["error"]) == (3, 5)

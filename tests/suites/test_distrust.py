@@ -11,9 +11,11 @@ import pytest
 from catalog_evals import evals as catalog
 
 from lightsage.application import Evals
+from lightsage.store.queue import Queue
 from tests.suites.conftest import caller_of, start_studio
 from tests.support.application import DIE, HANG, canned, one_case
 from tests.support.cli import flags, wait_until
+from tests.support.server import Server
 
 VERDICT = {"id": "price", "text": "t", "passed": True, "reason": "r", "evidence": []}
 ISSUE = {"phase": "cleanup", "code": "EVAL_HOOK_FAILED", "message": "m"}
@@ -31,6 +33,7 @@ LIES = [
     ("studio", "cases.0.steps", lambda steps: steps[:1], "ungraded with too few"),
     ("app", "cases.0.steps.1.index", 0, "wrong index"),
     ("app", "cases.0.steps.1.expectation.criteria", [], "expects something else"),
+    ("app", "cases.0.steps.0.input.message", "An easier one.", "another message"),
     ("app", "counts.passed", 3, "counts do not follow"),
     ("app", "status", "failed", "status does not follow"),
     ("app", "errors", [ISSUE], "status does not follow"),
@@ -95,6 +98,7 @@ def test_faults_are_named_and_the_worker_goes_on(caller, application):
         assert (run["status"], run["errorCode"], len(run["caseResults"])) == ("error", code, kept)
         assert caller.retrieve(run["id"]).json["summary"]["passed"] == kept
     assert run["errorDetail"] == "Inner workings."
+    assert "0 of 2 came to an end" in caller.words("runs", "get", "latest")
     for app, code, posts in refusals:
         application.methods.clear()
         application.on_post(app)
@@ -194,3 +198,18 @@ def test_run_whose_worker_died_is_an_error_and_is_not_replayed(
         assert user.play()["status"] == "passed"
         assert application.methods.count("POST") == 2
         assert user("eval-runs", "delete", *flags(run_id=lost)).code == 0
+
+
+def test_worker_with_no_judge_leaves_the_run_to_another(application, model, tmp_path):
+    with closing(Server(tmp_path, model.env, "--no-worker")) as server:
+        user, operator = caller_of(server, tmp_path / "user", application), server.operator
+        Queue(operator.store.database, "worker_busy").join(1, 600)
+        fit = dict(operator.env)
+        operator.env["LIGHTSAGE_JUDGE_MODEL"] = "openai:another"
+        operator.spawn("studio", "worker")
+        run_id = user.queue()
+        wait_until(lambda: b"cannot take this run" in operator.written())
+        operator.env = fit
+        operator.spawn("studio", "worker")
+
+        assert (user.ended(run_id)["status"], application.methods.count("POST")) == ("passed", 1)

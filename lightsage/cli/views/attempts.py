@@ -29,6 +29,7 @@ def print_result(result: Result) -> None:
     print_commands("Setup", result.setup_output)
     if result.latency_ms is not None:
         ending = "was ended" if result.exit_code is None else f"exited {result.exit_code}"
+        ending = "answered" if result.is_of_suite else ending
         line(("Agent", "bold"), f" {ending} after {result.latency_ms / 1000:.1f} s")
         line(excerpt(result.output or "", _SHOWN).rstrip(), indent=4)
     for title, used in (("Skills", result.skills_used), ("MCP tools", result.mcp_tools_used)):

@@ -6,7 +6,7 @@ from lightsage.cli.views.terminal import columns, line
 from lightsage.core.errors import LightsageError
 from lightsage.core.text import excerpt, one_line
 from lightsage.core.words import STYLES
-from lightsage.models.suite_runs import SuiteRun, SuiteRunSummary, TargetView
+from lightsage.models.suite_runs import FALSE_RESULT, SuiteRun, SuiteRunSummary, TargetView
 from lightsage.models.suites import CaseResult, Json, RunResult, StepResult
 from lightsage.suites import transcript
 from lightsage.suites.doctor import Check
@@ -75,7 +75,9 @@ def print_run(run: SuiteRun, *, content: bool) -> None:
     judge = f"  judged by {judge['id']} {judge['version']}" if (judge := run.get("judge")) else ""
     line((f"{run['id']}  revision {run['suiteRevision'][:12]}{judge}", "dim"))
     line()
-    _print_cases(cases_of(run), content=content)
+    _print_cases(ended := cases_of(run), content=content)
+    if not run["result"] and run.get("errorCode") != FALSE_RESULT:
+        _print_unfinished(run, ended)
     if run["error"]:
         line((f"{run['error']} ({run.get('errorCode')})", "yellow"))
     said = [
@@ -86,6 +88,16 @@ def print_run(run: SuiteRun, *, content: bool) -> None:
         line(f"It said: {words}")
     line(_status(run["status"]), f": {_counts(run['counts'])}" if run["counts"] else "")
     _hint(run["status"], content=content)
+
+
+def _print_unfinished(run: SuiteRun, ended: list[CaseResult]) -> None:
+    events = [each["event"] for each in run["events"]]
+    begun = {(e["caseId"], e["repetition"]) for e in events if e.get("type") == "case-started"}
+    for case, repetition in sorted(begun - {(c["caseId"], c["repetition"]) for c in ended}):
+        line(_status("begun", 10), f"{one_line(case)}, repetition {repetition}")
+    asked = run["request"]
+    planned = len(asked.get("caseIds") or run["suite"]["cases"]) * asked["repetitions"]
+    line((f"{len(ended)} of {planned} came to an end.", "dim"))
 
 
 def print_results(results: Sequence[RunResult], *, content: bool) -> None:
@@ -109,7 +121,8 @@ def _print_cases(cases: list[CaseResult], *, content: bool) -> None:
             _print_step(step, content=content)
         for issue in case["errors"]:
             words = f"{one_line(issue['code'])} in {one_line(issue['phase'])}"
-            line((words + f": {issue['message']}" * content, "yellow"), indent=2)
+            safe = content or issue["code"] in ("judge_unavailable", "judge_unreadable", "budget")
+            line((words + f": {issue['message']}" * safe, "yellow"), indent=2)
 
 
 def _print_step(step: StepResult, *, content: bool) -> None:

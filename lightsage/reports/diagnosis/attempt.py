@@ -51,9 +51,11 @@ def diagnose(result: Result, events: Callable[[], Events]) -> Diagnosis | None:
 def _of_suite(result: Result, events: Callable[[], Events]) -> Diagnosis | None:
     """The signals are those of coding agents, and say nothing of an application's answer."""
     if result.status == "failed" and (error := result.error):
-        step = Step(None, error.phase, line=error.message)
-        words = error.message, "Clear the cause, and start the suite again."
-        layer = _LAYERS.get(error.phase, "infrastructure")
+        in_app = error.phase != "judge" and error.code.startswith("EVAL_")
+        step = Step(None, f"The case {result.prompt_id}")
+        fix = "See the application's log" if in_app else "Clear the cause"
+        words = error.message, f"{fix}, and start the suite again."
+        layer = _LAYERS.get(error.phase, "product" if in_app else "infrastructure")
         return _made(result, step, layer, error.code, error.message, words)
     if result.passed is not False:
         return None

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 from xml.sax.saxutils import quoteattr
 
 from lightsage.core.text import excerpt, one_line, plain
-from lightsage.core.words import outcome
+from lightsage.core.words import attempt_name, outcome
 from lightsage.models.result import Result
 from lightsage.reports.exports.material import Material
 
@@ -35,7 +35,11 @@ def _case(result: Result) -> str:
     case = Element(
         "testcase",
         classname=plain(one_line(result.agent, 200)),
-        name=plain(f"{title} [repeat {result.repeat_index}]"),
+        name=plain(
+            attempt_name(result)
+            if result.is_of_suite
+            else f"{title} [repeat {result.repeat_index}]"
+        ),
         time=str((result.latency_ms or 0) / 1000),
     )
     if tag := _tag(result):

@@ -1,7 +1,7 @@
 BIN := .venv/bin
 WITH_DOCKER := $(BIN)/python scripts/with_docker.py
 
-.PHONY: install demo demo-findings test lint bench local-judge stop-engine
+.PHONY: install demo demo-findings test test-kubernetes lint bench local-judge stop-engine
 
 install: .venv/installed
 
@@ -17,6 +17,9 @@ demo-findings: install
 # Most tests wait on containers, so more workers than cores pay off.
 test: install
 	$(WITH_DOCKER) $(BIN)/pytest -n 5 --dist worksteal $(ARGS)
+
+test-kubernetes: install
+	$(WITH_DOCKER) scripts/cluster.sh with $(BIN)/pytest --kubernetes -n 4 --dist worksteal -m "not alone" $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -11,3 +11,5 @@ PRIVATE = "/dev/shm/lightsage"
 HANDOFF = f"{PRIVATE}/env"
 CLI_SOURCE = f"{ROOT}/cli-source"
 SKILLS = f"{ROOT}/skills"
+# Where a pod's supervisor gets its stream. The name is abstract, so no image can be in its way.
+RENDEZVOUS = "\0lightsage"

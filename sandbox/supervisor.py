@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from .frames import Frame, Header
     from .relay import Relay
 
-_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _TICK = 0.5
 _BREW = "/home/linuxbrew/.linuxbrew"
 
@@ -71,7 +71,7 @@ class Supervisor:
         self._silence += seconds
         if self._job:
             self._job.seconds += seconds
-        stop = signal.sigtimedwait(_STOP_SIGNALS, 0)
+        stop = signal.sigtimedwait(STOP_SIGNALS, 0)
         # Only a signal from outside the container has no sender: `pkill python` is not obeyed.
         if (stop and stop.si_pid == 0) or self._silence > self._patience:
             self._abandon()
@@ -201,6 +201,10 @@ class Supervisor:
     def _on_exit(self, _request: Header, _: bytes) -> None:
         self._abandon()
 
+    def _on_quit(self, _request: Header, _: bytes) -> None:
+        """With no cleanup, where the runner has no quicker way to kill us."""
+        os._exit(0)
+
 
 def _image_environment() -> dict[str, str]:
     # Not os.environ, to which Python adds a locale of its own.
@@ -209,11 +213,14 @@ def _image_environment() -> dict[str, str]:
         return {name: value for name, _, value in pairs if name}
 
 
-def main() -> None:
+def become_first_process() -> None:
     if os.getpid() != 1:
         # Anywhere else, ending a command's tree would kill the machine's other programs.
         sys.exit("The supervisor runs only as a container's first process.")
-    signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+    signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+
+
+def serve() -> None:
     # Off descriptors 0 to 2, so that `echo > /proc/1/fd/1` cannot corrupt the stream.
     requests, replies = os.dup(0), os.dup(1)
     null = os.open(os.devnull, os.O_RDWR)
@@ -221,3 +228,8 @@ def main() -> None:
         os.dup2(null, fd)
     Supervisor(requests, replies).serve()
     os._exit(0)
+
+
+def main() -> None:
+    become_first_process()
+    serve()

@@ -9,6 +9,7 @@ from hypothesis import settings
 from lightsage.backends.engine import Engine
 from lightsage.backends.host_network import HostNetwork
 from lightsage.core.settings import Settings
+from tests.support import cluster
 from tests.support.cli import InProcess, Lightsage
 from tests.support.engine import FaultyEngine, Outside, build_images, remove_run_images
 from tests.support.model import CODEX, HARNESSES, Model
@@ -22,8 +23,18 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
-def pytest_collection_modifyitems(items):
+def pytest_addoption(parser):
+    parser.addoption("--kubernetes", action="store_true", help="Only the tests on a cluster.")
+
+
+def pytest_collection_modifyitems(config, items):
     """Those that need no image run while images are built. Next is the longest, which waits."""
+
+    def is_wanted(item):
+        marks = {mark.name for mark in item.iter_markers()}
+        if config.option.kubernetes:
+            return bool(marks & {"cluster", "conformance"}) and "docker_only" not in marks
+        return "cluster" not in marks
 
     def rank(item):
         return (
@@ -31,13 +42,13 @@ def pytest_collection_modifyitems(items):
             item.name != "test_long_silence_is_no_fault",
         )
 
-    items.sort(key=rank)
+    items[:] = sorted(filter(is_wanted, items), key=rank)
 
 
 @pytest.fixture(scope="session")
-def engine(tmp_path_factory):
+def engine(request, tmp_path_factory):
     """Docker, with the images built. One worker builds them while the others wait."""
-    engine = Engine(Settings())
+    engine, on_cluster = Engine(Settings()), request.config.option.kubernetes
     folder = tmp_path_factory.getbasetemp()
     shared = folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
     with (shared / "images.lock").open("w") as lock:
@@ -50,6 +61,10 @@ def engine(tmp_path_factory):
                     assert outcome.code == 0, outcome
             build_images(engine, HostNetwork(Settings()).certificates)
             (shared / "images.built").touch()
+        engine.cluster = (
+            cluster.TestCluster(tmp_path_factory.mktemp("cluster")) if on_cluster else None
+        )
+    engine.env = engine.cluster.env if on_cluster else {}
     return engine
 
 
@@ -61,14 +76,14 @@ def model():
 
 @pytest.fixture
 def lightsage(engine, model, tmp_path):
-    with closing(Lightsage(tmp_path, model.env)) as lightsage:
+    with closing(Lightsage(tmp_path, model.env | engine.env)) as lightsage:
         yield lightsage
     remove_run_images(engine, lightsage)
 
 
 @pytest.fixture
 def quick(engine, model, tmp_path):
-    with closing(InProcess(tmp_path, model.env)) as quick:
+    with closing(InProcess(tmp_path, model.env | engine.env)) as quick:
         yield quick
     remove_run_images(engine, quick)
 
@@ -136,7 +151,7 @@ def browser():
 
 @pytest.fixture
 def outside(engine):
-    with closing(Outside(engine)) as outside:
+    with closing(cluster.Outside() if engine.cluster else Outside(engine)) as outside:
         yield outside
 
 

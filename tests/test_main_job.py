@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from scripted_model import Mcp, Shell
 
 from tests.support.engine import homebrew_stand_in
@@ -24,6 +25,7 @@ server.run()
 """
 
 
+@pytest.mark.conformance
 def test_eight_attempts_use_the_cli_and_the_mcp_server(lightsage, engine, model):
     repository = lightsage.folder / "repo"
     (repository / "tools/helper").mkdir(parents=True)

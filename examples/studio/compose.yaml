@@ -7,7 +7,7 @@ name: lightsage
 x-lightsage: &lightsage
   build:
     context: ../..
-    dockerfile: examples/studio/Dockerfile
+    dockerfile: deploy/Dockerfile
   restart: unless-stopped
   depends_on:
     database:

@@ -1,11 +1,15 @@
 """What a back end must do: start a container, yield its stream, and delete it."""
 
+import threading
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Literal, Protocol
 
 from lightsage.core.errors import SandboxLostError
 from lightsage.sandbox import ROOT
 
+RUN_LABEL = "lightsage.run"
+# The workers of one run may share an engine or a cluster.
+WORKER_LABEL = "lightsage.worker"
 _PYTHON = f"{ROOT}/python"
 
 
@@ -18,6 +22,19 @@ def sandbox_program(module: str) -> list[str]:
     ]
 
 
+def shared_memory(memory: int) -> int:
+    """A full /dev/shm counts as memory, and would take the supervisor down with it."""
+    return min(512 * 2**20, memory // 4)
+
+
+class Notes(Protocol):
+    def note(self, text: str) -> None:
+        """Something that the user should keep seeing."""
+
+    def step(self, text: str) -> None:
+        """What is going on right now."""
+
+
 @dataclass(frozen=True)
 class Image:
     """An image that holds the supervisor."""
@@ -28,6 +45,9 @@ class Image:
     home: str | None
     env: dict[str, str] = field(default_factory=dict, repr=False)
     """For variables that the image does not set."""
+    reference: str = ""
+    """Its name in a registry, for a cluster."""
+    architecture: str = ""
 
 
 @dataclass(frozen=True)
@@ -36,6 +56,9 @@ class SandboxOptions:
     network: str
     cpus: float | None = None
     memory: int | None = None
+    cleanup_seconds: float = 0
+    """The longest that its cleanup commands take."""
+    role: Literal["attempt", "shared", "probe", "witness"] = "attempt"
 
 
 class Stream(Protocol):
@@ -57,7 +80,14 @@ class Stream(Protocol):
 class Backend(Protocol):
     start_timeout: float
 
-    def start(self, options: SandboxOptions) -> Stream: ...
+    def start(self, options: SandboxOptions, cancel: threading.Event | None) -> Stream:
+        """`cancel` ends a wait for room."""
+
+    def others_running(self, live_workers: set[str]) -> bool:
+        """Whether a dead runner's container of this run is still at its cleanup."""
+
+    def remove_all(self) -> None:
+        """This run's containers, but for those of other workers."""
 
     def close(self) -> None:
         """Start no more containers, and return when all that it started are gone."""

@@ -13,18 +13,21 @@ from typing import Any
 from docker.errors import APIError
 from docker.types import LogConfig
 
-from lightsage.backends.base import SandboxOptions, Stream, sandbox_program
+from lightsage.backends.base import (
+    RUN_LABEL,
+    WORKER_LABEL,
+    SandboxOptions,
+    Stream,
+    sandbox_program,
+    shared_memory,
+)
 from lightsage.backends.engine import IMAGE_LABEL, Engine
 from lightsage.core.errors import CancelledError, SandboxLostError
 from lightsage.core.text import one_line
 
-RUN_LABEL = "lightsage.run"
 # Several stores may share an engine. This says whose a container or a run's image is.
 HOME_LABEL = "lightsage.home"
-# So may the workers of one run.
-_WORKER_LABEL = "lightsage.worker"
 _PROCESS_LIMIT = 4096
-_SHARED_MEMORY = 512 * 2**20
 # More at once only queue inside the engine, where they would use up their start-up time.
 _STARTS_AT_ONCE = 16
 _REMOVAL_SECONDS = 30
@@ -33,7 +36,7 @@ _MULTIPLEX = struct.Struct(">BxxxI")
 
 class DockerBackend:
     def __init__(self, engine: Engine, run_id: str, home: str = "", worker: str = "") -> None:
-        self._labels = {RUN_LABEL: run_id, HOME_LABEL: home, _WORKER_LABEL: worker}
+        self._labels = {RUN_LABEL: run_id, HOME_LABEL: home, WORKER_LABEL: worker}
         self.start_timeout: float = engine.timeout
         self._engine = engine
         self._run_id = run_id
@@ -41,7 +44,7 @@ class DockerBackend:
         self._closed = False
         self._deaths = _Deaths(engine, f"{RUN_LABEL}={run_id}")
 
-    def start(self, options: SandboxOptions) -> "DockerStream":
+    def start(self, options: SandboxOptions, cancel: threading.Event | None) -> "DockerStream":
         api = self._engine.api
         name = f"lightsage-{secrets.token_hex(6)}"
         stream = None
@@ -69,8 +72,7 @@ class DockerBackend:
         api = self._engine.api
         limits: dict[str, Any] = {"nano_cpus": int(options.cpus * 1e9) if options.cpus else None}
         if memory := options.memory:
-            # A full /dev/shm counts as memory, and would take the supervisor down with it.
-            shared = min(_SHARED_MEMORY, memory // 4)
+            shared = shared_memory(memory)
             limits |= {"mem_limit": memory, "memswap_limit": memory, "shm_size": shared}
         api.create_container(
             options.image.id,
@@ -109,17 +111,21 @@ class DockerBackend:
         self._deaths.close()
         self.remove_all()
 
-    def containers(self, whose: Callable[[str], bool]) -> list[dict[str, Any]]:
+    def others_running(self, live_workers: set[str]) -> bool:
+        left = self._containers(lambda worker: worker not in live_workers)
+        return any(each["State"] == "running" for each in left)
+
+    def _containers(self, whose: Callable[[str], bool]) -> list[dict[str, Any]]:
         label = {"label": f"{RUN_LABEL}={self._run_id}"}
         with self._engine.explained():
             found = self._engine.api.containers(all=True, filters=label)
-        return [each for each in found if whose(each["Labels"].get(_WORKER_LABEL, ""))]
+        return [each for each in found if whose(each["Labels"].get(WORKER_LABEL, ""))]
 
     def remove_all(self) -> None:
         deadline = time.monotonic() + _REMOVAL_SECONDS
         with suppress(SandboxLostError):
             while (
-                left := self.containers(self._labels[_WORKER_LABEL].__eq__)
+                left := self._containers(self._labels[WORKER_LABEL].__eq__)
             ) and time.monotonic() < deadline:
                 for container in left:
                     remove_container(self._engine, container["Id"])

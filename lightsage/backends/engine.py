@@ -109,7 +109,7 @@ class Engine:
     def pull(self, image: str) -> dict[str, Any]:
         try:
             steps = self.patient.pull(image, stream=True, decode=True)
-            cause: object = next(filter(None, map(_error_in, steps)), "it did not arrive")
+            cause: object = next(filter(None, map(error_in, steps)), "it did not arrive")
         except _BROKEN as error:
             cause = getattr(error, "explanation", error)
         if found := self.inspect(image):
@@ -137,7 +137,7 @@ class Engine:
                 rm=True,
                 decode=True,
             ):
-                if error := _error_in(event):
+                if error := error_in(event):
                     text = " ".join([*output, "" if output else error]).strip()
                     full = "no space left on device" in (text + error).lower()
                     raise disk_full() if full else BuildError(one_line(text[-600:], 600))
@@ -149,7 +149,7 @@ class Engine:
                     output.append(line.strip())
 
 
-def _error_in(event: dict[str, Any]) -> str | None:
+def error_in(event: dict[str, Any]) -> str | None:
     """Newer engines drop the first of these."""
     return event.get("error") or (event.get("errorDetail") or {}).get("message")
 

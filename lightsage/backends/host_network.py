@@ -22,6 +22,7 @@ _BUNDLES = (
     "PIP_CERT",
     "GIT_SSL_CAINFO",
 )
+TRUST = dict.fromkeys(_BUNDLES, CA_BUNDLE)
 _NPM_LOGIN = re.compile(r"(?://.*:)?(?:_auth|_authToken|_password)")
 _NPM_ACCESS = re.compile(r"(?:@.*:)?registry|(?:https-|no)?proxy|strict-ssl|//.*:username")
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
@@ -68,7 +69,7 @@ class HostNetwork:
     def sandbox_env(self) -> dict[str, str]:
         """For every command: the certificates, and the proxy that Docker gives containers."""
         proxy = ProxyConfig.from_dict(load_general_config().get("proxies", {}).get("default", {}))
-        trust = dict.fromkeys(_BUNDLES, CA_BUNDLE) if self.certificates else {}
+        trust = TRUST if self.certificates else {}
         if self._settings.remote:
             return trust
         return {name: str(url) for name, url in proxy.get_environment().items()} | trust

@@ -13,28 +13,30 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from tenacity import Retrying, retry_if_result, stop_after_attempt, wait_exponential
 
 from lightsage import sandbox as sandbox_package
 from lightsage.agents.base import Harness, Platform
-from lightsage.backends.base import Image, SandboxOptions, sandbox_program
+from lightsage.backends.base import Image, Notes, SandboxOptions, sandbox_program
 from lightsage.backends.commands import Collector, Command
 from lightsage.backends.docker import DockerBackend
 from lightsage.backends.engine import BuildError, Engine
-from lightsage.backends.host_network import HostNetwork
+from lightsage.backends.host_network import TRUST, HostNetwork
 from lightsage.backends.sandbox import LastWill, Sandbox
 from lightsage.core.errors import LightsageError
 from lightsage.core.ids import new_id, now
 from lightsage.core.masking import Masker
 from lightsage.core.text import one_line
+from lightsage.models.base import Model
 from lightsage.models.result import CommandResult
 from lightsage.sandbox import PRIVATE, ROOT
 
 DEBIAN = "debian:trixie-slim"
 # For machines that cannot pull: any Debian root file system imported under this name.
 LOCAL_DEBIAN = "lightsage-debian:local"
+FACTS = f"{ROOT}/image.json"
 _NODE, _NPM, _RIPGREP = "24.23.0", "11.21.3", "1.18.0"
 _CPUS = {"amd64": "x64", "arm64": "arm64"}
 _SOURCE = Path(sandbox_package.__file__).parent
@@ -45,12 +47,26 @@ _APT = "! command -v apt-get || { apt-get update && apt-get install -y --no-inst
 _NETWORK_REMEDY = "Check that this machine reaches its package registries, then run it again."
 
 
-class Notes(Protocol):
-    def note(self, text: str) -> None:
-        """Something that the user should keep seeing."""
+class ImageFacts(Model):
+    """Kept in the image, for a runner that has no engine to ask."""
 
-    def step(self, text: str) -> None:
-        """What is going on right now."""
+    source: str
+    user: str
+    home: str | None
+    architecture: str
+    has_certificates: bool
+
+    def image(self, reference: str) -> Image:
+        trust = TRUST if self.has_certificates else {}
+        return Image(reference, self.user, self.home, trust, reference, self.architecture)
+
+
+def _sources() -> dict[str, bytes]:
+    return {f"sandbox/{path.name}": path.read_bytes() for path in sorted(_SOURCE.glob("*.py"))}
+
+
+def source_digest() -> str:
+    return _tag("source", [_sources()])
 
 
 def _recipe(name: str) -> bytes:
@@ -179,7 +195,16 @@ class Images:
         return str(self._cached("runtime", [files], make)["Id"])
 
     def _supervised(self, base: dict[str, Any]) -> Image:
-        files = {f"sandbox/{p.name}": p.read_bytes() for p in sorted(_SOURCE.glob("*.py"))}
+        config = base.get("Config") or {}
+        homes = [entry[5:] for entry in config.get("Env") or [] if entry.startswith("HOME=")]
+        facts = ImageFacts(
+            source=source_digest(),
+            user=config.get("User") or "",
+            home=homes[-1] if homes else None,
+            architecture=base["Architecture"],
+            has_certificates=bool(self._host.certificates),
+        )
+        files = _sources() | {Path(FACTS).name: facts.model_dump_json().encode()}
         files |= dict.fromkeys(["shims/apt", "shims/apt-get"], _recipe("apt-get"))
         files |= {"ca.pem": self._host.certificates} if self._host.certificates else {}
         files = {f"root/{name}": content for name, content in files.items()}
@@ -193,13 +218,9 @@ class Images:
         def make(tag: str) -> None:
             self._extend(tag, "the supervisor", files, "Use a Linux image that has sh.")
 
-        config = base.get("Config") or {}
-        homes = [entry[5:] for entry in config.get("Env") or [] if entry.startswith("HOME=")]
+        image_id = self._cached("sandbox", [files], make)["Id"]
         return Image(
-            id=self._cached("sandbox", [files], make)["Id"],
-            user=config.get("User") or "",
-            home=homes[-1] if homes else None,
-            env=self._host.sandbox_env,
+            image_id, facts.user, facts.home, self._host.sandbox_env, "", facts.architecture
         )
 
     def _extend(self, tag: str, what: str, files: dict[str, bytes], remedy: str) -> None:

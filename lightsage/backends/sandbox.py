@@ -59,7 +59,15 @@ class _Output(Model):
 class Sandbox:
     owner: Owner
 
-    def __init__(self, backend: Backend, options: SandboxOptions, cancel: threading.Event) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        options: SandboxOptions,
+        cancel: threading.Event,
+        *,
+        is_owed: bool = False,
+    ) -> None:
+        """One that `is_owed`, for a cleanup, is started even after a cancellation."""
         self._image = options.image
         self._start_timeout = backend.start_timeout
         self._cancel = cancel
@@ -69,7 +77,7 @@ class Sandbox:
         self._cancelled_at = 0.0
         self._busy = False
         self._lost: SandboxLostError | None = None
-        self.stream = backend.start(options)
+        self.stream = backend.start(options, None if is_owed else cancel)
         self._relay = Relay(self.stream.write)
 
     def __enter__(self) -> Self:

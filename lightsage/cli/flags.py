@@ -74,6 +74,7 @@ EVAL = {
     "persona": Flag("--persona", "TEXT|@FILE", "Who the agent's user is."),
     "name": Flag("--name", "TEXT", "The eval's name [its file's, or its first prompt]."),
     "tags": _many("--tag", "TEXT", "A label for the run."),
+    "backend": Flag("--backend", "NAME", "docker or kubernetes [LIGHTSAGE_BACKEND, or docker]."),
     "image": Flag("--image", "IMAGE", "Any Linux image with sh [Debian with Node and Python]."),
     "network": Flag("--network", "NAME", "bridge, none, host or a Docker network [bridge]."),
     "allow_hosts": _many("--allow-host", "HOST[:PORT]", "Leave only the model and these hosts."),

@@ -1,12 +1,16 @@
-"""`lightsage agents`, `doctor` and `prune`."""
+"""`lightsage agents`, `doctor`, `prebuild` and `prune`."""
 
-from typing import Annotated
+from enum import StrEnum
+from typing import Annotated, Any, cast
 
 import typer
 
+from lightsage.cli import flags
 from lightsage.cli.options import Call, command
 from lightsage.cli.output import show
 
+_Backend = StrEnum("_Backend", "docker kubernetes")
+_BAKED = "agent image repository clis cli_source skills env setup_env env_file vars command_timeout"
 app = typer.Typer()
 agents = typer.Typer(help="The agents that a run can use.")
 
@@ -21,13 +25,33 @@ def list_agents(call: Call) -> None:
 
 
 @command(app, "doctor")
-def doctor(call: Call) -> int:
-    """Check Docker, the store and the keys. Exits 2 if no run could start."""
+def doctor(
+    call: Call,
+    backend: Annotated[
+        _Backend | None,
+        typer.Option(
+            case_sensitive=False, help="For kubernetes it pushes an image, and runs pods."
+        ),
+    ] = None,
+) -> int:
+    """Check the back end, the store and the keys. Exits 2 if no run could start."""
+    from lightsage.cli.progress import Progress
     from lightsage.cli.views import machine
 
-    health = call.api.doctor()
+    call.api.tell = Progress().step
+    health = call.api.doctor(cast(Any, backend and backend.value))
     show(health, call.output, lambda: machine.print_health(health))
     return 0 if health.ok else 2
+
+
+@command(app, "prebuild", flags.of_launch(*_BAKED.split()), local=True)
+def prebuild(call: Call) -> None:
+    """Push an image to LIGHTSAGE_REGISTRY, with which runs on Kubernetes need no Docker."""
+    from lightsage.cli.progress import Progress
+    from lightsage.service.prebuild import prebuild
+
+    made = prebuild(call.sources(), call.settings, Progress())
+    show(made, call.output, lambda: print(made.image))
 
 
 @command(app, "prune", local=True)

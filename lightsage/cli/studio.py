@@ -1,6 +1,7 @@
 """`lightsage studio`. Those of this file work on the store itself, so they are the operator's."""
 
 from enum import StrEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
@@ -49,12 +50,24 @@ def serve(
 
 
 @command(app, "worker", local=True)
-def worker(call: Call, slots: _Slots = 8) -> None:
+def worker(
+    call: Call,
+    slots: _Slots = 8,
+    pulse: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Keep touching this, for a liveness probe.")
+    ] = None,
+) -> None:
     """Carry out queued runs. SIGTERM lets its attempts finish; a second one interrupts them."""
     from lightsage.cli.signals import on_stop_signals
     from lightsage.service.team import new_worker
 
     queue_worker = new_worker(call.settings, slots)
+    try:
+        queue_worker.pulse = pulse
+        if pulse:
+            pulse.touch()
+    except OSError as error:
+        raise LightsageError("file", f"--pulse cannot be written: {error.strerror}.") from None
     on_stop_signals(lambda *_: queue_worker.stop())
     queue_worker.run()
 

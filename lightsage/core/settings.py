@@ -2,16 +2,18 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from platformdirs import user_data_path
 
 from lightsage.core.errors import LightsageError
 
 DEFAULT_PROJECT = "default"
+REGISTRY = "LIGHTSAGE_REGISTRY"
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,25 @@ class Settings:
         """Tells this store's containers from those of another on the same engine."""
         place = os.fsencode(f"{os.uname().nodename}:{self.home.resolve()}")
         return hashlib.sha256(place).hexdigest()[:16]
+
+    @property
+    def backend(self) -> Literal["docker", "kubernetes"]:
+        if (name := (self.get("LIGHTSAGE_BACKEND") or "docker").lower()) not in (
+            "docker",
+            "kubernetes",
+        ):
+            message = "LIGHTSAGE_BACKEND names no back end."
+            raise LightsageError("invalid_setting", message, "Set it to docker or kubernetes.")
+        return "docker" if name == "docker" else "kubernetes"
+
+    @property
+    def registry(self) -> str | None:
+        """With no host, Docker would push a private repository's files to its public hub."""
+        name = (self.get(REGISTRY) or "").removeprefix("https://").rstrip("/")
+        if name and not re.fullmatch(r"(?:localhost|[\w-]+[.:][\w.:-]+)(?:/[a-z0-9._-]+)+", name):
+            message = f"{REGISTRY} is not HOST/REPOSITORY, in small letters and with no tag."
+            raise LightsageError("invalid_setting", message, "Write registry.example.com/evals.")
+        return name or None
 
     @property
     def start_timeout(self) -> int:

@@ -40,3 +40,8 @@ class Starter(Model):
 class Exported(Model):
     format: str
     path: str
+
+
+class Prebuilt(Model):
+    image: str
+    """By its digest."""

@@ -99,6 +99,10 @@ ServerOrSaved = Annotated[
     Annotated[McpServer, Tag(SERVER_TAGS[0])] | Annotated[Label, Tag(SERVER_TAGS[1])],
     Discriminator(lambda given: SERVER_TAGS[isinstance(given, str)]),
 ]
+BackendName = Annotated[
+    Literal["docker", "kubernetes"],
+    BeforeValidator(lambda given: given.strip().lower() if isinstance(given, str) else given),
+]
 SECRET_FIELDS = ("env", "setup_env", "placeholders")
 VARIABLE_FIELDS = (*SECRET_FIELDS, "vars")
 
@@ -149,6 +153,7 @@ class EvalSpec(Model):
     """Secrets that were typed into a URL or an MCP server, which now says `${NAME}`."""
     vars: dict[str, Annotated[str, _text(MAX_ARGUMENT_BYTES, blank=True)]] = {}
     tags: list[Label] = []
+    backend: BackendName | None = None
     image: Label | None = None
     network: Label = "bridge"
     allow_hosts: list[Annotated[Label, AfterValidator(_host)]] = []
@@ -178,6 +183,11 @@ class EvalSpec(Model):
     @property
     def env_names(self) -> list[str]:
         return [*self.env, *self.setup_env]
+
+    @property
+    def cleanup_seconds(self) -> float:
+        """The longest that a sandbox goes on once its runner is dead."""
+        return max(len(self.cleanup_commands), len(self.after_run)) * self.command_timeout
 
     @property
     def is_offline(self) -> bool:

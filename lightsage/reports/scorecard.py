@@ -59,6 +59,7 @@ def conditions(run: Run, spec: dict[str, Any], versions: dict[str, str]) -> dict
     own = [p for p in spec["prompts"] if isinstance(p, dict)]
     values["prompts' own criteria"] = [text for p in own for text in p.get("judges", ())]
     values["prompts' own checks"] = [text for p in own for text in p.get("checks", ())]
+    values["back end"] = spec.get("backend") != "docker" and spec.get("backend")
     values |= {"commit": run.repository_commit, "configuration": run.configuration_id}
     values |= {VERSION_OF + agent: version for agent, version in versions.items()}
     return {title: _short(value) for title, value in values.items() if value}

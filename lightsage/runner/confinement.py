@@ -32,6 +32,8 @@ def check_confined(request: EvalSpec, settings: Settings, faults: Faults) -> Non
         refuse("allow_hosts", "its own localhost", "Use a public address, or run locally.")
     if request.network not in ("bridge", "none", settings.get(NETWORK)):
         refuse("network", f"the network {one_line(request.network)}", "Use bridge or none.")
+    if request.backend not in (None, settings.backend):
+        refuse("backend", f"another back end than {settings.backend}", "Leave it out.")
     if request.memory > settings.max_memory:
         remedy = "Ask for less, or have its operator raise LIGHTSAGE_MAX_MEMORY_GB."
         refuse("memory", f"more than {size_in_words(settings.max_memory)}", remedy)

@@ -3,9 +3,9 @@
 import threading
 from dataclasses import dataclass, field
 
-from lightsage.backends.base import Image, SandboxOptions
+from lightsage.backends.base import Backend, Image, Notes, SandboxOptions
 from lightsage.backends.docker import DockerBackend
-from lightsage.backends.images import Notes
+from lightsage.runner.cluster import pod_backend
 from lightsage.runner.confinement import sandbox_network
 from lightsage.runner.model_access import ModelAccess
 from lightsage.runner.plan import Plan
@@ -48,13 +48,21 @@ class RunContext(JudgeContext):
         super().__init__(plan, store, journal, cancel)
         request = plan.request
         self.notes = notes
-        self.backend = DockerBackend(
-            plan.engine, self.run_id, plan.settings.home_id, store.database.lease or ""
+        worker = store.database.lease or ""
+        self.backend: Backend = (
+            pod_backend(plan.cluster, plan.settings, self.run_id, notes, worker)
+            if plan.cluster
+            else self.on_the_engine()
         )
         network, _ = sandbox_network(request, plan.settings, install=False)
-        self.options = SandboxOptions(image, network, request.cpus, request.memory)
+        limits = request.cpus, request.memory, request.cleanup_seconds
+        self.options = SandboxOptions(image, network, *limits)
         self.commit: str | None = None
         """Of the repository, if the run has fetched it before."""
         self.withheld: list[WithheldFile] = []
         self.handed_on: dict[str, str] = {}
         """By the before-run commands. `masker` then knows these too."""
+
+    def on_the_engine(self) -> DockerBackend:
+        worker = self.store.database.lease or ""
+        return DockerBackend(self.plan.engine, self.run_id, self.plan.settings.home_id, worker)

@@ -4,11 +4,13 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
-from lightsage.core.errors import LeaseLostError, StoreError
+from lightsage.core.errors import LeaseLostError, LightsageError, StoreError
 from lightsage.core.ids import new_id
 from lightsage.core.logging import logger
 from lightsage.core.settings import Settings
+from lightsage.runner.cluster import connect
 from lightsage.runner.duty import FLUSH_SECONDS
 from lightsage.runner.housekeeping import raise_descriptor_limit
 from lightsage.runner.shift import Shift
@@ -27,6 +29,8 @@ class QueueWorker:
         self.stops = 0
         """At 1 it drains. At 2 it gives up what it is doing."""
         self.database: Database | None = None
+        self.pulse: Path | None = None
+        """Touched while it turns, for a liveness probe."""
         self._settings = settings
         self._slots = slots
 
@@ -65,7 +69,7 @@ class _Term:
         logger().info("worker_started", worker=self._id, slots=slots)
 
     def serve(self) -> None:
-        for duty in (self._keep_lease, self._watch_others):
+        for duty in (self._keep_lease, self._watch_others, self._sweep_pods):
             threading.Thread(target=duty, daemon=True).start()
         try:
             self._work()
@@ -87,6 +91,8 @@ class _Term:
             if self._changed.is_set() or time.monotonic() - looked > _LOOK_SECONDS:
                 self._changed.clear()
                 looked = time.monotonic()
+                if self._worker.pulse:
+                    self._worker.pulse.touch()
                 self._take_work()
                 self._close_shifts()
             self._changed.wait(FLUSH_SECONDS)
@@ -104,6 +110,16 @@ class _Term:
         watch = LeaseWatch(self._database)
         while not self._ended.wait(1):
             watch_leases(watch)
+
+    def _sweep_pods(self) -> None:
+        """A worker that was killed with its whole machine leaves pods that have ended."""
+        while self._settings.backend == "kubernetes":
+            with suppress(LightsageError):
+                from lightsage.backends.kubernetes.sweeping import sweep
+
+                sweep(connect(self._settings))
+            if self._ended.wait(self._settings.lease_seconds):
+                return
 
     def _take_work(self) -> None:
         while not self._worker.stops and self._free.acquire(blocking=False):

@@ -9,7 +9,8 @@ from datetime import timedelta
 from itertools import count
 from typing import Any
 
-from lightsage.backends.docker import HOME_LABEL, RUN_LABEL
+from lightsage.backends.base import RUN_LABEL
+from lightsage.backends.docker import HOME_LABEL
 from lightsage.backends.engine import IMAGE_LABEL, Engine
 from lightsage.backends.images import last_used
 from lightsage.core.errors import CancelledError, SandboxLostError
@@ -27,17 +28,11 @@ _CACHED = re.compile(r"lightsage-(?!run:)[a-z]+:[0-9a-f]{16}")
 _RESUMABLE = ("cancelled", "interrupted")
 
 
-def cleanup_seconds(spec: EvalSpec) -> float:
-    """The longest that a container goes on once its runner is dead."""
-    return max(len(spec.cleanup_commands), len(spec.after_run)) * spec.command_timeout
-
-
 def outwait_last_runner(context: RunContext, live_workers: set[str]) -> None:
     """Its containers may still be clearing the very resources that new attempts would make."""
-    deadline = time.monotonic() + cleanup_seconds(context.plan.spec)
+    deadline = time.monotonic() + context.plan.spec.cleanup_seconds
     for turn in count():
-        left = context.backend.containers(lambda worker: worker not in live_workers)
-        if all(each["State"] != "running" for each in left) or time.monotonic() > deadline:
+        if not context.backend.others_running(live_workers) or time.monotonic() > deadline:
             return
         if turn == 0:
             context.notes.step("Waiting for the last runner's containers to clean up")
@@ -68,7 +63,7 @@ def stray_containers(engine: Engine, store: Store, settings: Settings) -> Iterat
             if not run or not run.completed_at:
                 continue  # It is cleaning up, and will remove itself.
             spec = EvalSpec.model_validate(store.runs.record(run_id).spec, context=STORED)
-            if (now() - run.completed_at).total_seconds() < cleanup_seconds(spec):
+            if (now() - run.completed_at).total_seconds() < spec.cleanup_seconds:
                 continue
         yield container
 

@@ -1,6 +1,7 @@
 """A request becomes a plan. Whatever can be known to fail, fails here, before anything is spent."""
 
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from lightsage.agents import HARNESSES, LATEST, Agent, parse_agent
 from lightsage.backends.engine import Engine
@@ -16,6 +17,7 @@ from lightsage.judging.model import JudgeModel
 from lightsage.models.request import EvalRequest, EvalSpec, Prompt
 from lightsage.providers.catalog import JUDGE_SERVER, Endpoint, Provider
 from lightsage.runner.check_files import CheckFile, read_check_files
+from lightsage.runner.cluster import check_for_cluster, connect
 from lightsage.runner.confinement import check_confined
 from lightsage.runner.preflight import (
     check_prices,
@@ -26,6 +28,9 @@ from lightsage.runner.preflight import (
     find_engine,
     find_panel,
 )
+
+if TYPE_CHECKING:
+    from lightsage.backends.kubernetes.api import Cluster
 
 _SETUP_ONLY = "setup-only"
 
@@ -40,13 +45,15 @@ class Plan:
     endpoints: dict[Provider, Endpoint]
     panel: list[JudgeModel]
     docker: Engine | None
-    """None in a plan that only judges, or that a worker will carry out."""
+    """None in a plan that only judges, has a prebuilt image, or that a worker will carry out."""
     host: HostNetwork
     settings: Settings
     masker: Masker
     sandbox_masker: Masker
     """Knows only those that a sandbox is given."""
     check_files: list[CheckFile] = field(default_factory=list, repr=False)
+    cluster: "Cluster | None" = None
+    """Where attempts run, if not on the engine. That then only builds their image."""
 
     @property
     def engine(self) -> Engine:
@@ -93,7 +100,7 @@ def make_plan(launch: Launch, settings: Settings, faults: Faults) -> Plan:
     check_prices(request, agents, panel, faults)
     keys = provider_secrets(settings)
     check_files = read_check_files(request, settings, faults)
-    engine = None if launch.for_queue else find_engine(request, settings, faults)
+    engine, cluster = _find_back_end(request, agents, settings, faults, here=not launch.for_queue)
 
     host = HostNetwork(settings)
     given = [*secrets_of(request), *launch.known, *host.secrets]
@@ -122,7 +129,22 @@ def make_plan(launch: Launch, settings: Settings, faults: Faults) -> Plan:
         masker,
         sandbox_masker,
         check_files,
+        cluster,
     )
+
+
+def _find_back_end(
+    request: EvalRequest, agents: list[Agent], settings: Settings, faults: Faults, *, here: bool
+) -> tuple[Engine | None, "Cluster | None"]:
+    if request.backend != "kubernetes":
+        return find_engine(request, settings, faults) if here else None, None
+    engine = cluster = None
+    with faults.caught():
+        check_for_cluster(request, agents, settings, faults)
+        engine = Engine(settings) if here and settings.registry else None
+    with faults.caught():
+        cluster = connect(settings) if here else None
+    return engine, cluster
 
 
 def _judging_plan(request: EvalRequest, settings: Settings, faults: Faults) -> Plan:

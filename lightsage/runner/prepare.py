@@ -1,17 +1,21 @@
 """The run's image: the cached one, plus this run's repository, skills and CLIs."""
 
 import re
+import threading
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
 from lightsage.agents import LATEST
-from lightsage.backends.base import Image
+from lightsage.backends.base import Image, Notes
 from lightsage.backends.commands import Collector, Command
-from lightsage.backends.images import Images, Notes, with_retries
+from lightsage.backends.docker import DockerBackend
+from lightsage.backends.images import Images, with_retries
 from lightsage.backends.sandbox import LastWill, Sandbox
 from lightsage.core.errors import AttemptError, disk_full
 from lightsage.core.text import gist, one_line
 from lightsage.models.result import CommandResult
+from lightsage.runner.cluster import pushed, trial
 from lightsage.runner.confinement import sandbox_network
 from lightsage.runner.context import RunContext, WithheldFile
 from lightsage.runner.plan import Plan, pinned
@@ -33,8 +37,25 @@ def run_image_tag(run_id: str) -> str:
     return f"{RUN_IMAGES}:{run_id}"
 
 
-def cached_image(plan: Plan, notes: Notes, versions: dict[str, str]) -> Image:
+def cached_image(
+    plan: Plan, notes: Notes, versions: dict[str, str], cancel: threading.Event | None = None
+) -> Image:
     """What `@latest` stands for is looked up once, and put into `versions`."""
+    if not (cluster := plan.cluster):
+        return _built(plan, notes, versions)
+    notes.step(f"Pods go to the namespace {cluster.namespace} at {cluster.address}")
+    image = pushed(_built(plan, notes, versions), plan.settings, notes) if plan.docker else None
+    cut_off = sandbox_network(plan.request, plan.settings, install=False)[0] == "none"
+    if image and not cut_off:
+        return image
+    with trial(cluster, plan.settings, notes, cancel) as pods:
+        image = image or pods.inspect(str(plan.request.image), plan.agents)
+        if cut_off:
+            pods.prove_isolation(image)
+    return image
+
+
+def _built(plan: Plan, notes: Notes, versions: dict[str, str]) -> Image:
     request = plan.request
     images = Images(plan.engine, plan.host, notes, request.image)
     for harness in {agent.harness for agent in plan.agents if agent.harness.version == LATEST}:
@@ -74,28 +95,40 @@ def use_kept_image(context: RunContext, run_id: str) -> bool:
 
 
 def _use(context: RunContext, image_id: str) -> None:
-    context.options = replace(context.options, image=replace(context.options.image, id=image_id))
+    image = replace(context.options.image, id=image_id)
+    if context.plan.cluster:
+        image = pushed(image, context.plan.settings, context.notes)
+    context.options = replace(context.options, image=image)
 
 
 def make_image(context: RunContext) -> None:
-    request, backend, tag = context.plan.request, context.backend, run_image_tag(context.run_id)
+    if isinstance(context.backend, DockerBackend):
+        image_id = _make_on(context.backend, context)
+    else:
+        with closing(context.on_the_engine()) as backend:
+            image_id = _make_on(backend, context)
+    _use(context, image_id)
+
+
+def _make_on(backend: DockerBackend, context: RunContext) -> str:
+    request, tag = context.plan.request, run_image_tag(context.run_id)
     network, _ = sandbox_network(request, context.plan.settings, install=True)
     with Sandbox(backend, replace(context.options, network=network), context.cancel) as sandbox:
         sandbox.greet(LastWill())
         if request.repository or request.skills or request.cli_source:
-            _bring_sources(context, sandbox)
+            _bring_sources(context, backend, sandbox)
         _install(context, sandbox)
         context.notes.step("Saving the run's image")
         context.withheld = _withhold(context, sandbox)
         sandbox.perform("baseline")
         base = "" if context.withheld else context.options.image.id
-        _use(context, backend.commit(sandbox.stream, tag, f'{_BASE_LABEL}="{base}"'))
+        return backend.commit(sandbox.stream, tag, f'{_BASE_LABEL}="{base}"')
 
 
-def _bring_sources(context: RunContext, sandbox: Sandbox) -> None:
+def _bring_sources(context: RunContext, backend: DockerBackend, sandbox: Sandbox) -> None:
     from lightsage.runner.sources import Sources  # Its ignore rules are slow to import.
 
-    Sources(context, sandbox).bring()
+    Sources(context, backend, sandbox).bring()
     if context.plan.request.skills:
         folders = " ".join(sorted({agent.harness.skills_folder for agent in context.plan.agents}))
         script = f"for f in {folders}; do mkdir -p ~/$f && cp -R {SKILLS}/. ~/$f || exit; done"

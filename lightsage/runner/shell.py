@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
-from lightsage.backends.images import Notes
+from lightsage.backends.base import Notes
 from lightsage.backends.sandbox import Sandbox
 from lightsage.core.errors import AttemptError, SandboxLostError
 from lightsage.core.ids import new_id
@@ -38,7 +38,8 @@ def reopened(
     with ExitStack() as stack:
         stack.enter_context(RunLock(plan.settings.home, own_id).held())
         context = RunContext(plan, store, Journal(store.database, own_id), image, notes, cancel)
-        stack.callback(plan.engine.remove_image, run_image_tag(own_id))
+        if plan.docker:
+            stack.callback(plan.engine.remove_image, run_image_tag(own_id))
         stack.enter_context(closing(context.backend))
         if has_own_image(plan) and not use_kept_image(context, run_id):
             context.commit = store.runs.get(run_id, 0, 0).repository_commit

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import cached_property
 
 from pydantic import SecretStr
@@ -124,7 +125,7 @@ class Shift(Duty):
     def _prepare(self, plan: Plan, left: Prepared) -> Prepared:
         if self._queue.standing(self.run_id).stopped:  # The last one to prepare has failed.
             raise CancelledError
-        image = cached_image(plan, self, left.versions)
+        image = cached_image(plan, self, left.versions, self._cancel)
         context = RunContext(plan, self._store, self._journal, image, self, self._cancel)
         self._stack.callback(tidy_images, context)
         self._stack.enter_context(closing(context.backend))
@@ -132,9 +133,16 @@ class Shift(Duty):
         context.models.warm_up()
         if left.handed_on is None:
             outwait_last_runner(context, self._queue.colleagues())
-        if has_own_image(plan) and not use_kept_image(context, self.run_id):
+        if plan.cluster and left.handed_on and "@" in (left.image_id or ""):
+            # Another worker has pushed it.
+            context.options = replace(
+                context.options, image=replace(image, reference=str(left.image_id))
+            )
+        elif has_own_image(plan) and not use_kept_image(context, self.run_id):
             make_image(context)
-        if left.image_id not in (None, context.options.image.id):
+        own = context.options.image
+        image_id = own.id if context.withheld else own.reference or own.id
+        if left.image_id not in (None, image_id):
             self._store.lifecycle.record_rebuild(self.run_id)
         if left.handed_on is None:
             self._hosting = bool(plan.request.before_run or plan.request.after_run)
@@ -147,7 +155,7 @@ class Shift(Duty):
             context.masker = Masker(secrets, plan.masker)
         self._context = context
         handed_on = self._vault.seal_json(context.handed_on)
-        return left._replace(image_id=context.options.image.id, handed_on=handed_on)
+        return left._replace(image_id=image_id, handed_on=handed_on)
 
     def _stop(self, rest: Status, cause: Failure) -> None:
         if not self._stopped:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from lightsage.backends.docker import DockerBackend
 from lightsage.backends.git import Git
 from lightsage.backends.sandbox import Sandbox
 from lightsage.backends.workspace import archive, tracked_path
@@ -23,7 +24,8 @@ from lightsage.sandbox import CLI_SOURCE, SKILLS, WORKSPACE
 
 
 class Sources:
-    def __init__(self, context: RunContext, sandbox: Sandbox) -> None:
+    def __init__(self, context: RunContext, backend: DockerBackend, sandbox: Sandbox) -> None:
+        self._backend = backend
         self._context = context
         self._sandbox = sandbox
         self._plan = plan = context.plan
@@ -127,7 +129,7 @@ class Sources:
     def _upload(self, folder: Path, target: str, hidden: set[Path] | None) -> None:
         base, prefix = (target, "") if target == WORKSPACE else ("/", target[1:])
         files = archive(folder, self._sandbox.owner, self._plan.provider_keys, hidden, prefix)
-        self._context.backend.upload(self._sandbox.stream, base, files)
+        self._backend.upload(self._sandbox.stream, base, files)
 
 
 def _copies(hidden: set[Path], check_folder: list[Path], folder: Path) -> Iterator[Path]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from lightsage.backends.commands import Collector, Command, CommandCancelledError, Ending
 from lightsage.backends.sandbox import LastWill, Sandbox
@@ -137,7 +137,8 @@ class Stage:
         context, request = self._context, self._request
         commands = len(self._scripts.setup + request.checks + self._scripts.cleanup)
         patience = LastWill.patience + request.timeout + commands * request.command_timeout
-        with Sandbox(context.backend, context.options, context.cancel) as sandbox:
+        options = context.options if self._attempt_id else replace(context.options, role="shared")
+        with Sandbox(context.backend, options, context.cancel, is_owed=self.began) as sandbox:
             if context.cancel.is_set() and not self.began:
                 raise CancelledError
             for file in context.withheld:

@@ -45,6 +45,16 @@ ExportFormat = Literal["html", "markdown", "junit", "csv", "jsonl", "atif", "fil
 _RUN = "/v2/eval-runs/{run_id}"
 
 
+class _Telling:
+    def __init__(self, tell: Callable[[str], None]) -> None:
+        self._tell = tell
+
+    def note(self, text: str) -> None:
+        self._tell(text)
+
+    step = note
+
+
 class Api:
     def __init__(
         self, settings: Settings, transport: Transport | None = None, key: ApiKey | None = None
@@ -70,11 +80,11 @@ class Api:
         return list_agents(self.settings)
 
     @operation("GET /v2/doctor", "studio:read")
-    def doctor(self) -> Health:
+    def doctor(self, backend: Literal["docker", "kubernetes"] | None = None) -> Health:
         """Whether a run could start."""
         from lightsage.service.doctor import diagnose
 
-        return diagnose(self.settings)
+        return diagnose(self.settings, backend, _Telling(self.tell))
 
     @operation("GET /v2/project", "studio:read")
     def project(self) -> Project:

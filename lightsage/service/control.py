@@ -5,9 +5,9 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from functools import partial
 
+from lightsage.backends.base import Notes
 from lightsage.backends.docker import remove_container
 from lightsage.backends.engine import Engine
-from lightsage.backends.images import Notes
 from lightsage.backends.sandbox import Sandbox
 from lightsage.core.errors import LightsageError, SandboxLostError
 from lightsage.core.settings import Settings

@@ -1,10 +1,11 @@
-"""Checks what a run needs. It builds nothing and calls no model."""
+"""Checks what a run needs. It calls no model."""
 
 import shutil
 from collections.abc import Callable
 from functools import partial
 
 from lightsage.agents import HARNESSES
+from lightsage.backends.base import Notes
 from lightsage.backends.engine import Engine
 from lightsage.backends.host_network import HostNetwork
 from lightsage.backends.images import default_image_is_built
@@ -15,8 +16,9 @@ from lightsage.core.text import plural
 from lightsage.inputs.secrets import provider_secrets
 from lightsage.judging.model import choose_panel
 from lightsage.models.machine import Diagnostic, Health
-from lightsage.models.request import size_in_words
+from lightsage.models.request import BackendName, size_in_words
 from lightsage.providers.catalog import Provider, endpoint
+from lightsage.service.cluster_doctor import ClusterChecks
 from lightsage.store import Store
 from lightsage.store.leases import read_load
 
@@ -27,7 +29,7 @@ class _Warning(LightsageError):
     """Runs can start, but some will not work."""
 
 
-def diagnose(settings: Settings) -> Health:
+def diagnose(settings: Settings, backend: BackendName | None, notes: Notes) -> Health:
     masker = Masker([*provider_secrets(settings), *HostNetwork(settings).secrets])
     checks = []
 
@@ -48,6 +50,10 @@ def diagnose(settings: Settings) -> Health:
     check("store", partial(_store, settings))
     if settings.remote:
         check("workers", partial(_workers, settings))
+    elif (backend or settings.backend) == "kubernetes":
+        for name, step, needed in ClusterChecks(settings, notes).steps():
+            if not check(name, step, needed=needed):
+                break
     elif check("docker", lambda: _docker(Engine(settings))):
         check("image", lambda: _image(Engine(settings), settings))
     for harness in HARNESSES.values():

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from lightsage.backends.base import Image
-from lightsage.backends.images import Notes
+from lightsage.backends.base import Image, Notes
 from lightsage.core.errors import LightsageError
 from lightsage.core.ids import new_id
 from lightsage.core.settings import Settings
@@ -84,7 +83,7 @@ class Ready:
                 yield f"This run cannot show that it is no worse. {at_best.message}"
 
     def build_images(self, notes: Notes) -> None:
-        if self.plan.docker:
+        if self.plan.docker or self.plan.cluster:
             self._image = cached_image(self.plan, notes, self.launch.versions)
 
     def save(self) -> Job:
@@ -133,6 +132,7 @@ def plan_run(sources: list[Source], settings: Settings, faults: Faults) -> Ready
     library = Library(settings)
     launch = compose([read_layer(source, faults) for source in sources], library, faults)
     launch.request.image = launch.request.image or settings.get("LIGHTSAGE_IMAGE")
+    launch.request.backend = launch.request.backend or settings.backend
     baseline = None
     if (given := launch.request.baseline) and not launch.request.setup_only:
         from lightsage.service.scores import find_baseline

@@ -11,6 +11,7 @@ from lightsage.core.logging import logger
 from lightsage.core.settings import Settings
 from lightsage.core.text import one_line, plain
 from lightsage.models.team import SCOPES, NewKey, Project, Scope
+from lightsage.runner.cluster import connect
 from lightsage.runner.fleet import QueueWorker
 from lightsage.store import Store
 from lightsage.suites.targets import TARGETS_FILE
@@ -56,8 +57,9 @@ def new_worker(settings: Settings, slots: int) -> QueueWorker:
     """Refuses to start where it would fail every run that it took."""
     check_shared_key(settings)
     _ = settings.lease_seconds, settings.suite_timeout
+    on_cluster = settings.backend == "kubernetes"
     try:
-        Engine(settings)
+        (connect if on_cluster else Engine)(settings)
     except LightsageError as error:
         if not settings.get(TARGETS_FILE):  # Suites need no Docker.
             raise

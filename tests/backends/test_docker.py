@@ -151,6 +151,7 @@ def test_current_context_is_used_and_named(lightsage, engine):
 
 
 @pytest.mark.parametrize(("image", "said"), [("busybox", "0 \n"), ("stranger", "4321 yes\n")])
+@pytest.mark.conformance
 def test_any_image_with_sh_works(lightsage, image, said):
     result = lightsage.run(
         image=f"lightsage-test:{image}",

@@ -6,8 +6,10 @@ import threading
 import pytest
 
 from tests.support.cli import wait_until
-from tests.support.engine import containers
+from tests.support.engine import containers, remove_sandbox
 from tests.support.model import judge_reply
+
+pytestmark = pytest.mark.conformance
 
 
 def start_hanging(lightsage, outside, **options):
@@ -48,6 +50,7 @@ def test_second_interrupt_does_not_wait_for_slow_cleanup(lightsage, engine, outs
     assert containers(engine, process.run_id) == []
 
 
+@pytest.mark.docker_only
 def test_interrupt_during_create_leaves_no_container(lightsage, engine, meddle):
     creating, release = threading.Event(), threading.Event()
 
@@ -139,7 +142,7 @@ def test_out_of_memory_exit_137_and_removal_are_told_apart(lightsage, engine, ou
         cleanup_command='test "$RESOURCE" = made-by-setup',
         memory="128m",
     )
-    engine.api.remove_container(wait_until(outside.heard)[0], force=True)
+    remove_sandbox(engine, wait_until(outside.heard)[0])
     hungry, plain, removed = process.wait().results
 
     assert (hungry["status"], hungry["error"]["code"]) == ("failed", "out_of_memory")

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.engine import containers
 
+pytestmark = pytest.mark.conformance
+
 
 def test_attempts_cover_the_matrix_repeat_by_repeat(lightsage, engine):
     show = 'command:echo "$(cat) $LIGHTSAGE_PROMPT_INDEX $LIGHTSAGE_REPEAT_INDEX $LIGHTSAGE_RUN_ID"'

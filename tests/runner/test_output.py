@@ -4,7 +4,11 @@ import hashlib
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support.model import CLAUDE
+
+pytestmark = pytest.mark.conformance
 
 
 def stored_file(lightsage, result, path):

@@ -2,7 +2,11 @@
 
 import subprocess
 
+import pytest
+
 from tests.support.engine import homebrew_stand_in
+
+pytestmark = pytest.mark.conformance
 
 
 def test_installer_that_fails_once_is_retried_and_runs_once_for_all(lightsage, outside):
@@ -78,6 +82,7 @@ def test_repository_that_holds_a_provider_key_is_refused(lightsage, model):
     assert "repo/.env holds the value of OPENAI_API_KEY" in error["message"]
 
 
+@pytest.mark.docker_only
 def test_run_with_nothing_of_its_own_builds_nothing(lightsage, meddle):
     created = []
     meddle(lambda path, body: created.append(body) if "create" in path else None)

@@ -6,6 +6,7 @@ import threading
 import time
 from collections import Counter
 
+import pytest
 from scripted_model import Raw
 
 from tests.support.cli import wait_until
@@ -88,6 +89,7 @@ def test_twenty_kills_at_random_moments(lightsage, engine, outside):
     assert containers(engine, run_id) == []
 
 
+@pytest.mark.conformance
 def test_resume_keeps_the_spec_and_the_bytes_that_the_run_started_with(quick, outside):
     quick.write("app/version", "one")
     agent = f"command:cat - version; [ $LIGHTSAGE_REPEAT_INDEX = 0 ] || {outside.tell('up')}"
@@ -123,6 +125,7 @@ def test_judge_error_is_retried_without_the_agent(quick, model, outside):
     assert model.judge_requests[1].evidence[0]["text"] == "answer\n"
 
 
+@pytest.mark.conformance
 def test_resume_waits_for_the_dead_runners_cleanup(lightsage, outside):
     process = lightsage.start(
         agent=f"command:{outside.tell('agent')}; sleep $PAUSE",

@@ -12,6 +12,8 @@ from tests.support.cli import wait_until
 from tests.support.engine import containers
 from tests.support.model import CLAUDE, CODEX
 
+pytestmark = pytest.mark.conformance
+
 SECRET = 'sk/9f2c+"q7" é&Zr41'
 FORMS = [SECRET, json.dumps(SECRET)[1:-1], quote(SECRET, safe=""), "9f2c", "Zr41"]
 FORMS.append(base64.b64encode(SECRET.encode()).decode())
@@ -23,6 +25,7 @@ def assert_nowhere(lightsage, model, forms):
     assert [form for form in forms if form.encode() in everything] == []
 
 
+@pytest.mark.docker_only
 def test_secret_is_in_no_argv_image_or_inspect(lightsage, engine, model):
     secret = "tok_5d41402abc4b2a76b971"
     process = lightsage.start(

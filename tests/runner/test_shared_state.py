@@ -9,6 +9,8 @@ from tests.support.cli import wait_until
 from tests.support.engine import containers
 from tests.support.model import CLAUDE
 
+pytestmark = pytest.mark.conformance
+
 SEED = "echo SHARED=seeded-$((40 + 2)) >> $LIGHTSAGE_ENV; touch own-file"
 
 

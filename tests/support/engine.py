@@ -67,7 +67,15 @@ def _foreign_image():
 
 
 def containers(engine, run_id):
-    return engine.api.containers(all=True, filters={"label": f"lightsage.run={run_id}"})
+    found = engine.api.containers(all=True, filters={"label": f"lightsage.run={run_id}"})
+    return found + (engine.cluster.pods(run_id) if engine.cluster else [])
+
+
+def remove_sandbox(engine, hostname):
+    if engine.cluster:
+        engine.cluster.call("DELETE", f"pods/{hostname}")
+    else:
+        engine.api.remove_container(hostname, force=True)
 
 
 def run_images(engine, lightsage):

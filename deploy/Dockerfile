@@ -5,6 +5,6 @@ RUN apt-get update && apt-get install -y --no-install-recommends git && rm -rf /
 COPY pyproject.toml constraints.txt README.md LICENSE /source/
 COPY lightsage /source/lightsage
 COPY sandbox /source/sandbox
-RUN pip install --no-cache-dir -c /source/constraints.txt '/source[studio,postgres]' && rm -rf /source
+RUN pip install --no-cache-dir -c /source/constraints.txt '/source[studio,postgres,kubernetes]' && rm -rf /source
 ENV LIGHTSAGE_HOME=/tmp/lightsage
 ENTRYPOINT ["lightsage"]

@@ -1,0 +1,178 @@
+"""Makes a pod, waits until it runs, and opens its stream."""
+
+import re
+import secrets
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from kubernetes.utils.quantity import parse_quantity
+
+from lightsage.backends.base import RUN_LABEL, WORKER_LABEL, Notes, SandboxOptions, sandbox_program
+from lightsage.backends.kubernetes import pods
+from lightsage.backends.kubernetes.api import ApiError, Cluster, Json, patiently
+from lightsage.backends.kubernetes.stream import PodStream
+from lightsage.backends.kubernetes.sweeping import Undertaker, sweep
+from lightsage.backends.kubernetes.watch import PodWatch, Seen
+from lightsage.backends.sandbox import start_timeout
+from lightsage.core.errors import CancelledError, SandboxLostError
+from lightsage.core.settings import Settings
+
+_OWNER_LABEL = "lightsage.owner"
+# More would only be throttled. Those that wait for a quota keep their place, so few ask again.
+_REQUESTS_AT_ONCE = 16
+_PULL_SECONDS = 60
+_DELETE_SECONDS = 20
+_QUOTA = re.compile(r"exceeded quota: .*requested: (\S+), used: \S+, limited: (\S+)")
+GiveUp = Callable[[], bool]
+
+
+class KubernetesBackend:
+    def __init__(
+        self, cluster: Cluster, settings: Settings, run_id: str, notes: Notes, worker: str = ""
+    ) -> None:
+        self.start_timeout: float = cluster.pods.start_timeout
+        self._cluster, self._notes, self._run_id = cluster, notes, run_id
+        owner = secrets.token_hex(8)
+        self._labels = {RUN_LABEL: run_id, WORKER_LABEL: worker, _OWNER_LABEL: owner}
+        self._own = f"{_OWNER_LABEL}={owner}"
+        self._asking = threading.Semaphore(_REQUESTS_AT_ONCE)
+        self._freed = threading.Semaphore(0)
+        self._closing = threading.Lock()
+        self._closed = False
+        self._said: set[str] = set()
+        self._undertaker = Undertaker(settings, self._own)
+        self._watch = PodWatch(cluster, self._own)
+        sweep(cluster)
+
+    def start(self, options: SandboxOptions, cancel: threading.Event | None) -> PodStream:
+        def give_up() -> bool:
+            return self._closed or bool(cancel and cancel.is_set())
+
+        seen = self._watch.add(name := f"lightsage-{secrets.token_hex(6)}")
+        try:
+            self._create(pods.manifest(name, self._labels, options, self._cluster.pods), give_up)
+            self._await_running(seen, give_up)
+            connect = partial(
+                self._cluster.execute, name, pods.CONTAINER, sandbox_program("bridge")
+            )
+            try:
+                socket = patiently(connect, self.start_timeout, lambda: give_up() or _is_dead(seen))
+            except (ApiError, CancelledError) as error:
+                raise (seen.pod and pods.death(seen.pod)) or error from None
+        except BaseException:
+            self._delete(name, not (seen.pod and pods.state(seen.pod, "running")))
+            raise
+        return PodStream(socket, seen, partial(self._delete, name))
+
+    def _say_once(self, topic: str, text: str) -> None:
+        if topic not in self._said:
+            self._said.add(topic)
+            self._notes.note(text)
+
+    def _create(self, pod: Json, give_up: GiveUp) -> None:
+        create = partial(self._cluster.call, "POST", "pods", pod)
+        with self._asking:
+            while not give_up():
+                try:
+                    patiently(create, self.start_timeout, give_up)
+                    return
+                except ApiError as error:
+                    if "already exists" in error.cause:  # The first answer was lost.
+                        return
+                    if _is_full(error):
+                        self._say_once("quota", "The namespace's quota is full, so attempts wait.")
+                    elif error.status != 409 and "status unknown for quota" not in error.cause:
+                        raise
+                self._freed.acquire(timeout=1)
+        raise CancelledError
+
+    def _await_running(self, seen: Seen, give_up: GiveUp) -> None:
+        """Time is counted in steps, so a suspended runner's does not count."""
+        waited = failing = 0.0
+        trouble = None
+        while not give_up():
+            if pod := seen.pod:
+                if cause := pods.death(pod):
+                    raise cause
+                if pods.state(pod, "running") is not None:
+                    return
+                # Between its tries, a node may report only that it backs off.
+                if not (trouble and "Back-off" in str(pods.state(pod, "waiting"))):
+                    trouble = pods.obstacle(pod)
+            if trouble and pods.lacks_room(trouble):
+                self._say_once("room", "The cluster has no room for more pods, so attempts wait.")
+            if trouble and (trouble.code == "image_unavailable" or failing > _PULL_SECONDS):
+                raise trouble
+            if waited > self.start_timeout:
+                if not (trouble and pods.lacks_room(trouble) and self._room_will_come()):
+                    raise self._watch.trouble or trouble or start_timeout(self.start_timeout)
+                waited = 0
+            began = time.monotonic()
+            seen.wait(0.2)
+            waited += (step := min(time.monotonic() - began, 1))
+            failing += step * bool(trouble and trouble.code != "unschedulable")
+        raise CancelledError
+
+    def _room_will_come(self) -> bool:
+        query = {"labelSelector": f"{pods.ROLE_LABEL}=attempt", "limit": 1}
+        query["fieldSelector"] = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
+        return bool(patiently(partial(self._cluster.call, "GET", "pods", **query), 60)["items"])
+
+    def _delete(self, name: str, is_idle: bool) -> None:
+        """One that may still run keeps its place in the cluster until its node has ended it."""
+        self._watch.forget(name)
+        with suppress(ApiError):  # It is gone, or `close` sees to it.
+            self._cluster.call("DELETE", f"pods/{name}", gracePeriodSeconds=0 if is_idle else 1)
+            if "quota" in self._said:
+                self._freed.release()
+
+    def others_running(self, live_workers: set[str]) -> bool:
+        def is_orphan(pod: Json) -> bool:
+            return pod["metadata"]["labels"].get(WORKER_LABEL) not in live_workers
+
+        found = patiently(partial(self._list, f"{RUN_LABEL}={self._run_id}"), self.start_timeout)
+        return any(pod["status"]["phase"] == "Running" and is_orphan(pod) for pod in found)
+
+    def _list(self, selector: str) -> list[Json]:
+        return list(self._cluster.call("GET", "pods", labelSelector=selector)["items"])
+
+    def remove_all(self) -> None:
+        self._remove(f"{RUN_LABEL}={self._run_id},{WORKER_LABEL}={self._labels[WORKER_LABEL]}")
+
+    def _remove(self, selector: str) -> bool:
+        deadline = time.monotonic() + _DELETE_SECONDS
+        with suppress(ApiError):
+            if not patiently(partial(self._list, selector), _DELETE_SECONDS):
+                return True
+            query = {"labelSelector": selector, "gracePeriodSeconds": 1}
+            patiently(partial(self._cluster.call, "DELETE", "pods", **query), _DELETE_SECONDS)
+            while time.monotonic() < deadline:
+                if not self._list(selector):
+                    return True
+                time.sleep(0.2)
+        return False
+
+    def close(self) -> None:
+        with self._closing:
+            if not self._closed:
+                self._closed = True
+                self._undertaker.leave(work_left=not self._remove(self._own))
+                self._watch.close()
+
+
+def _is_dead(seen: Seen) -> bool:
+    return bool(seen.pod and pods.death(seen.pod))
+
+
+def _is_full(error: ApiError) -> bool:
+    """True if it is a matter of waiting."""
+    if not (match := _QUOTA.search(error.cause)):
+        return False
+    wanted, most = (dict(pair.split("=") for pair in side.split(",")) for side in match.groups())
+    if any(parse_quantity(wanted[name]) > parse_quantity(most[name]) for name in most):
+        message = f"Not even one pod fits the namespace's quota: {error.cause}."
+        raise SandboxLostError("quota_too_small", message, "Raise it, or ask for less.")
+    return True

@@ -1,0 +1,23 @@
+"""Run by an exec. It hands its stdin and stdout to the pod's supervisor."""
+
+import _socket
+import os
+import signal
+import struct
+import time
+
+from . import RENDEZVOUS
+
+
+def main() -> None:
+    signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGTERM, signal.SIGINT, signal.SIGHUP))
+    for _ in range(3000):
+        connection = _socket.socket(_socket.AF_UNIX)
+        if not connection.connect_ex(RENDEZVOUS):
+            break
+        time.sleep(0.01)
+    connection.sendmsg([b"!"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("ii", 0, 1))])
+    os.closerange(0, 2)
+    # Some runtimes end an exec's streams with its process, and so it stays.
+    while True:
+        signal.pause()

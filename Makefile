@@ -1,7 +1,8 @@
 BIN := .venv/bin
 WITH_DOCKER := $(BIN)/python scripts/with_docker.py
+ON_CLUSTER := $(BIN)/pytest --kubernetes
 
-.PHONY: install demo demo-findings test test-kubernetes lint bench local-judge stop-engine
+.PHONY: install demo demo-findings test test-kubernetes lint bench bench-kubernetes local-judge stop-engine
 
 install: .venv/installed
 
@@ -19,7 +20,7 @@ test: install
 	$(WITH_DOCKER) $(BIN)/pytest -n 5 --dist worksteal $(ARGS)
 
 test-kubernetes: install
-	$(WITH_DOCKER) scripts/cluster.sh with $(BIN)/pytest --kubernetes -n 4 --dist worksteal -m "not alone" $(ARGS)
+	$(WITH_DOCKER) scripts/cluster.sh with sh -c '$(ON_CLUSTER) -n 4 -m "not alone" $(ARGS) && $(ON_CLUSTER) -m alone' 
 
 lint: install
 	$(BIN)/ruff check .
@@ -35,6 +36,10 @@ bench: install
 	$(BIN)/python benchmarks/reports.py
 	$(WITH_DOCKER) $(BIN)/python benchmarks/server.py
 	$(BIN)/python benchmarks/suites.py
+
+bench-kubernetes: install
+	$(WITH_DOCKER) scripts/cluster.sh with $(BIN)/python benchmarks/pods.py
+	$(WITH_DOCKER) $(BIN)/python benchmarks/many_pods.py
 
 local-judge: install
 	@$(BIN)/python scripts/local_judge.py $(ARGS)

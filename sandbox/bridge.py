@@ -16,6 +16,7 @@ def main() -> None:
         if not connection.connect_ex(RENDEZVOUS):
             break
         time.sleep(0.01)
+    os.write(1, b"!")  # The runner waits for this, since an exec may fail after it was accepted.
     connection.sendmsg([b"!"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("ii", 0, 1))])
     os.closerange(0, 2)
     # Some runtimes end an exec's streams with its process, and so it stays.

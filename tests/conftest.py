@@ -1,7 +1,7 @@
 import fcntl
 import os
 import signal
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 
 import pytest
 from hypothesis import settings
@@ -165,3 +165,10 @@ def meddle(engine, lightsage):
             lightsage.env["DOCKER_HOST"] = faulty.address
 
         yield install
+
+
+@pytest.fixture
+def enforcing(engine):
+    """The test cluster has no network plugin that does."""
+    with engine.cluster.enforcing() if engine.cluster else nullcontext():
+        yield

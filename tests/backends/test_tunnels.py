@@ -47,6 +47,7 @@ def test_only_the_allowed_host_is_reachable(lightsage, engine, outside, local):
 
 
 @pytest.mark.conformance
+@pytest.mark.usefixtures("enforcing")
 def test_forwarded_port_serves_every_step_and_fetches_are_noted(lightsage, model, local):
     url = f"http://localhost:{local}"
     model.steps = [Shell(f"curl -si {url}/docs/guessed"), Shell(f"curl -s {url}/large | wc -c")]

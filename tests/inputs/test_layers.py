@@ -40,7 +40,7 @@ LISTS["forward"] = [[8000 + n] for n in range(4)]
 LISTS["mcps"] = [[server(f"s{n}")] for n in range(4)]
 BASE = {"prompts": ["Task."], "agent": ["command:true"], "judges": ["Good."]}
 BY_OTHER_TESTS = "repository environment skills env setup_env vars placeholders hidden_files"
-BY_OTHER_TESTS += " check_files baseline"
+BY_OTHER_TESTS += " check_files baseline backend"
 
 
 def as_flags(field, value):

@@ -28,6 +28,7 @@ def test_failed_install_fails_the_run_with_one_cause(lightsage):
     assert "exited 7: no such package" in run.json["error"]["message"]
 
 
+@pytest.mark.usefixtures("enforcing")
 def test_install_commands_get_pip_npm_and_apt(lightsage):
     clis = [
         "pip install cowsay==6.1",

@@ -118,6 +118,7 @@ def test_credentials_typed_into_urls_and_servers_are_masked(lightsage, model):
     ("agent", "key", "header"),
     [(CLAUDE, "ANTHROPIC_API_KEY", "x-api-key"), (CODEX, "OPENAI_API_KEY", "authorization")],
 )
+@pytest.mark.usefixtures("enforcing")
 def test_provider_key_never_enters_the_sandbox(lightsage, model, agent, key, header):
     model.steps = [Shell("env; cat /proc/[0-9]*/environ /dev/shm/lightsage/* | tr '\\0' '\\n'")]
     assert lightsage.run(agent=agent, network="none").code == 0

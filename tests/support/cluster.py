@@ -94,7 +94,7 @@ class TestCluster:
 
         def enforce():
             for policy in self.admin.call("GET", path)["items"]:
-                if "Egress" not in policy["spec"]["policyTypes"]:
+                if "Egress" not in policy["spec"]["policyTypes"] or policy["spec"].get("egress"):
                     continue
                 labels = policy["spec"]["podSelector"]["matchLabels"].items()
                 for pod in self.list("pods", labelSelector=",".join(map("=".join, labels))):

@@ -140,7 +140,7 @@ class FaultyEngine:
     def _serve(self, client):
         with suppress(OSError), client, socket.socket(socket.AF_UNIX) as upstream:
             upstream.connect(self._target)
-            threading.Thread(target=_copy, args=(upstream, client), daemon=True).start()
+            threading.Thread(target=copy_socket, args=(upstream, client), daemon=True).start()
             while data := client.recv(2**16):
                 if re.match(rb"POST /v[\d.]+/containers/(create|\S+/start)", data):
                     data = self._meddled(data, client)
@@ -164,7 +164,7 @@ class FaultyEngine:
         self._folder.cleanup()
 
 
-def _copy(source, target):
+def copy_socket(source, target):
     with suppress(OSError):
         while data := source.recv(2**16):
             target.sendall(data)

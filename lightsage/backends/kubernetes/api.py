@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import urllib3
 import websocket
@@ -63,22 +63,18 @@ def _load(settings: Settings) -> tuple[Configuration, str]:
         if not own and settings.get("KUBERNETES_SERVICE_HOST"):
             config.load_incluster_config(found)
             return found, _OWN_NAMESPACE.read_text().strip()
+        # Of several files kubectl heeds the first one's context, and the client the last one's.
+        files = config.kube_config.KubeConfigMerger(path).config_files.values()
+        context = context or next(filter(None, (f.get("current-context") for f in files)), None)
         config.load_kube_config(path, context, found)
-        known, current = config.list_kube_config_contexts(path) if not context else _named(path)
     except Exception as error:  # The client lets YAML's and every other error through.
         cause = str(error) if isinstance(error, config.ConfigException) else type(error).__name__
         message = f"The cluster's credentials cannot be read from {path}: {one_line(cause, 200)}"
         raise LightsageError(
             "no_cluster", message, f"Check KUBECONFIG and {PREFIX}CONTEXT."
         ) from None
-    chosen = next((each for each in known if each["name"] == context), current)
+    chosen = next(c for file in files for c in file.get("contexts") or () if c["name"] == context)
     return found, chosen["context"].get("namespace") or "default"
-
-
-def _named(path: str) -> tuple[list[Json], None]:
-    """The client's own list needs a current context, which a file may lack."""
-    merged = cast(Any, config.kube_config.KubeConfigMerger(path).config)
-    return [each.value for each in merged["contexts"]], None
 
 
 class Cluster:
@@ -152,11 +148,17 @@ class Cluster:
             yield from map(json.loads, response)
 
     def execute(self, pod: str, container: str, command: list[str]) -> websocket.WebSocket:
+        """Returns once the command has written its first byte, which is dropped."""
         query = {"container": container, "command": command, "stdin": "true", "stdout": "true"}
         url, headers = self._request("GET", f"pods/{pod}/exec", query)
         with self._explained():
             opened: websocket.WebSocket
             opened = create_websocket(self._config, get_websocket_url(url), headers)
+            while len(first := opened.recv_data()[1]) == 1:  # An empty message on a channel.
+                pass
+        if first[:1] != b"\1":
+            opened.shutdown()
+            raise self._refusal(502, first[1:], {})
         return opened
 
 

@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import partial
 
 from kubernetes.utils.quantity import parse_quantity
+from websocket import WebSocket
 
 from lightsage.backends.base import RUN_LABEL, WORKER_LABEL, Notes, SandboxOptions, sandbox_program
 from lightsage.backends.kubernetes import pods
@@ -23,6 +24,8 @@ from lightsage.core.settings import Settings
 _OWNER_LABEL = "lightsage.owner"
 # More would only be throttled. Those that wait for a quota keep their place, so few ask again.
 _REQUESTS_AT_ONCE = 16
+# A node reports only once a second that a pod runs, so it is worth knocking before that.
+_EARLY_TRIES = (0.6, 0.15, 0.15, 0.15, 0.15)
 _PULL_SECONDS = 60
 _DELETE_SECONDS = 20
 _QUOTA = re.compile(r"exceeded quota: .*requested: (\S+), used: \S+, limited: (\S+)")
@@ -54,18 +57,25 @@ class KubernetesBackend:
         seen = self._watch.add(name := f"lightsage-{secrets.token_hex(6)}")
         try:
             self._create(pods.manifest(name, self._labels, options, self._cluster.pods), give_up)
-            self._await_running(seen, give_up)
-            connect = partial(
-                self._cluster.execute, name, pods.CONTAINER, sandbox_program("bridge")
-            )
-            try:
-                socket = patiently(connect, self.start_timeout, lambda: give_up() or _is_dead(seen))
-            except (ApiError, CancelledError) as error:
-                raise (seen.pod and pods.death(seen.pod)) or error from None
+            socket = self._connect(name, seen, give_up, early=options.role == "attempt")
         except BaseException:
             self._delete(name, not (seen.pod and pods.state(seen.pod, "running")))
             raise
         return PodStream(socket, seen, partial(self._delete, name))
+
+    def _connect(self, name: str, seen: Seen, give_up: GiveUp, *, early: bool) -> WebSocket:
+        connect = partial(self._cluster.execute, name, pods.CONTAINER, sandbox_program("bridge"))
+        for pause in _EARLY_TRIES if early else ():
+            time.sleep(pause)
+            if not (seen.pod and pods.state(seen.pod, "waiting")) or pods.obstacle(seen.pod):
+                break
+            with suppress(ApiError):
+                return connect()
+        self._await_running(seen, give_up)
+        try:
+            return patiently(connect, self.start_timeout, lambda: give_up() or _is_dead(seen))
+        except (ApiError, CancelledError) as error:
+            raise (seen.pod and pods.death(seen.pod)) or error from None
 
     def _say_once(self, topic: str, text: str) -> None:
         if topic not in self._said:

@@ -85,7 +85,7 @@ def _put_policies(cluster: Cluster) -> None:
     found = patiently(partial(cluster.call, "GET", "networkpolicies"), 60)["items"]
     for policy in found:
         # Policies add up, and one that opens only the internet would pass the proof.
-        if policy["spec"].get("egress") and _may_select(policy["spec"].get("podSelector", {})):
+        if policy["spec"].get("egress") and may_select(policy["spec"].get("podSelector", {})):
             name = policy["metadata"]["name"]
             raise _unproven(f"the namespace's policy {name} lets them out")
     for name in _POLICIES.keys() - {policy["metadata"]["name"] for policy in found}:
@@ -97,7 +97,7 @@ def _put_policies(cluster: Cluster) -> None:
                 raise
 
 
-def _may_select(selector: Json) -> bool:
+def may_select(selector: Json) -> bool:
     """Of our labels, only the network's value is the same in all pods that are cut off."""
 
     def fits(key: str, operator: str, values: list[str]) -> bool:

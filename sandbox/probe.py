@@ -12,7 +12,7 @@ def main() -> None:
     verb, address = sys.argv[1:]
     with socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET) as own:
         if verb == "call":
-            own.settimeout(2)
+            own.settimeout(1)
             sys.exit(_BLOCKED if own.connect_ex((address.encode(), _PORT)) else 0)
         own.bind((address.encode(), _PORT))
         own.listen()

@@ -36,6 +36,7 @@ from lightsage.sandbox import PRIVATE, ROOT
 DEBIAN = "debian:trixie-slim"
 # For machines that cannot pull: any Debian root file system imported under this name.
 LOCAL_DEBIAN = "lightsage-debian:local"
+_USER_LABEL = "lightsage.user"
 FACTS = f"{ROOT}/image.json"
 _NODE, _NPM, _RIPGREP = "24.23.0", "11.21.3", "1.18.0"
 _CPUS = {"amd64": "x64", "arm64": "arm64"}
@@ -197,9 +198,12 @@ class Images:
     def _supervised(self, base: dict[str, Any]) -> Image:
         config = base.get("Config") or {}
         homes = [entry[5:] for entry in config.get("Env") or [] if entry.startswith("HOME=")]
+        # One that we have extended before says root, which is the supervisor's user.
+        user = config.get("User") or ""
+        user = (config.get("Labels") or {}).get(_USER_LABEL, user) if user == "0:0" else user
         facts = ImageFacts(
             source=source_digest(),
-            user=config.get("User") or "",
+            user=user,
             home=homes[-1] if homes else None,
             architecture=base["Architecture"],
             has_certificates=bool(self._host.certificates),
@@ -211,6 +215,7 @@ class Images:
         runtime = self._runtime()
         files["Dockerfile"] = (
             f"FROM {runtime} AS runtime\nFROM {base['Id']}\nUSER 0:0\n"
+            f"LABEL {_USER_LABEL}={json.dumps(user)}\n"
             f"COPY --from=runtime {ROOT}/python {ROOT}/python\nCOPY root {ROOT}\n"
             f"RUN {json.dumps(sandbox_program('install'))}\n"
         ).encode()

@@ -76,6 +76,8 @@ class Sandbox:
         self._clock = self._pinged = time.monotonic()
         self._cancelled_at = 0.0
         self._busy = False
+        self.gone = threading.Event()
+        """Set at once, where finding the cause takes seconds."""
         self._lost: SandboxLostError | None = None
         self.stream = backend.start(options, None if is_owed else cancel)
         self._relay = Relay(self.stream.write)
@@ -151,8 +153,12 @@ class Sandbox:
         else:
             watcher.output(output.fd, data)
 
-    def ping(self) -> None:
-        self._send("ping")
+    def idle(self, done: threading.Event) -> None:
+        """Keeps it from taking us for dead, and raises if it is lost meanwhile."""
+        while not done.is_set():
+            self._step()
+            if self._next():
+                raise self.garbled("it sent a frame out of turn")
 
     def place(self, path: str, mode: int | None, content: bytes) -> None:
         """Put a file or link in the workspace. With no `mode`, remove it."""
@@ -227,7 +233,7 @@ class Sandbox:
         before, self._clock = self._clock, time.monotonic()
         if self._clock - self._pinged > _PING_SECONDS:
             self._pinged = self._clock
-            self.ping()
+            self._send("ping")
         return min(self._clock - before, _LONGEST_STEP)
 
     def _next(self) -> Frame | None:
@@ -248,6 +254,7 @@ class Sandbox:
     def _receive(self) -> None:
         data = self.stream.read(_TICK)
         if data is None:
+            self.gone.set()
             raise self._lose(self.stream.fate())
         try:
             frames = self._decoder.feed(data)

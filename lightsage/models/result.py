@@ -33,6 +33,7 @@ class Failure(Model):
     message: str
 
 
+SHARED_STATE_LOST = "shared_state_lost"
 CANCELLED = Failure(phase="runner", code="cancelled", message="The run was cancelled.")
 
 

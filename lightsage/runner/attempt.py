@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from lightsage.backends.commands import Command
 from lightsage.backends.sandbox import Sandbox
-from lightsage.core.errors import StoreError
+from lightsage.core.errors import CancelledError, StoreError
 from lightsage.core.ids import now
 from lightsage.core.text import one_line
 from lightsage.judging.grade import grade
@@ -81,6 +81,8 @@ class Attempt:
         for script in scripts:
             ending = self._stage.run(sandbox, Command(script, self._stage.env(), "check"), checks)
             check_resources(ending, "check", f"The check `{one_line(checks[-1].command)}`")
+        if self._context.shared_gone.is_set():
+            raise CancelledError
         result.captured = True
         if not self._request.judges_for(result.prompt_index):
             grade(result)

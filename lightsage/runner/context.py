@@ -59,6 +59,7 @@ class RunContext(JudgeContext):
         self.options = SandboxOptions(image, network, *limits)
         self.commit: str | None = None
         """Of the repository, if the run has fetched it before."""
+        self.shared_gone = threading.Event()
         self.withheld: list[WithheldFile] = []
         self.handed_on: dict[str, str] = {}
         """By the before-run commands. `masker` then knows these too."""

@@ -46,6 +46,12 @@ class Duty:
         """No more attempts start, and those that are left become `rest`. The first cause stands."""
         self._stopped = self._stopped or (rest, cause)
 
+    def _abort(self, cause: Failure) -> None:
+        """Those under way end too."""
+        with self._stopping_on_error():
+            self._stop("cancelled", cause)
+        self._cancel.set()
+
     def _may_go_on(self, context: "JudgeContext") -> bool:
         try:
             context.models.budget.check()

@@ -44,7 +44,7 @@ class SandboxWorker(Worker):
             return
         if has_own_image(self._plan):
             self._prepare()
-        with shared_state(self._context):
+        with shared_state(self._context, self._abort):
             for thread in self._threads(size, self._run_attempts):
                 thread.join()
 

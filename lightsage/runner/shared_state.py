@@ -4,12 +4,13 @@ If the runner is killed, that sandbox runs the after-run commands by itself.
 """
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
 from lightsage.backends.sandbox import Sandbox
-from lightsage.models.result import Phase
+from lightsage.core.errors import SandboxLostError
+from lightsage.models.result import SHARED_STATE_LOST, Failure, Phase
 from lightsage.runner.context import RunContext
 from lightsage.runner.stage import Scripts, Stage
 
@@ -17,7 +18,7 @@ _STEPS = {"setup": "Running the before-run commands", "cleanup": "Running the af
 
 
 @contextmanager
-def shared_state(context: RunContext) -> Iterator[None]:
+def shared_state(context: RunContext, abort: Callable[[Failure], None]) -> Iterator[None]:
     request = context.plan.request
     if not request.before_run and not request.after_run:
         yield
@@ -37,23 +38,34 @@ def shared_state(context: RunContext) -> Iterator[None]:
             finally:
                 record("before_run_output", scripts.setup_output)
             context.masker, context.handed_on = stage.masker, stage.handed_on
-            with _kept_alive(sandbox):
+            context.shared_gone = sandbox.gone
+            with _watched(sandbox, context, abort):
                 yield
     finally:
         record("after_run_output", scripts.cleanup_output)
 
 
 @contextmanager
-def _kept_alive(sandbox: Sandbox) -> Iterator[None]:
-    """Its supervisor takes a long silence for a dead runner."""
+def _watched(
+    sandbox: Sandbox, context: RunContext, abort: Callable[[Failure], None]
+) -> Iterator[None]:
+    """A sandbox that is lost may have cleared what attempts share, so none after that is fair."""
     done = threading.Event()
 
-    def ping() -> None:
-        while not done.wait(10):
-            sandbox.ping()
+    def watch() -> None:
+        try:
+            sandbox.idle(done)
+        except SandboxLostError as error:
+            message = f"The sandbox of the before-run commands was lost. {error.message}"
+            abort(
+                Failure(
+                    phase="sandbox", code=SHARED_STATE_LOST, message=context.masker.text(message)
+                )
+            )
 
-    threading.Thread(target=ping, daemon=True).start()
+    (thread := threading.Thread(target=watch, daemon=True)).start()
     try:
         yield
     finally:
         done.set()
+        thread.join()

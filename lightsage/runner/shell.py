@@ -45,7 +45,7 @@ def reopened(
             context.commit = store.runs.get(run_id, 0, 0).repository_commit
             notes.note("The run's image was not kept, so it is made again.")
             make_image(context)
-        stack.enter_context(shared_state(context))
+        stack.enter_context(shared_state(context, lambda cause: notes.note(cause.message)))
         scripts = Scripts("setup", request.setup_commands, request.cleanup_commands)
         stack.callback(_report_cleanup, scripts, notes)
         variables = attempt_variables(own_id, own_id, result)

@@ -148,7 +148,7 @@ class Shift(Duty):
             self._hosting = bool(plan.request.before_run or plan.request.after_run)
             if self._hosting:
                 self._queue.host(self.run_id)
-            self._stack.enter_context(shared_state(context))
+            self._stack.enter_context(shared_state(context, self._abort))
         else:
             context.handed_on = self._vault.open_json(left.handed_on, f"the run {self.run_id}")
             secrets = [(name, SecretStr(value)) for name, value in context.handed_on.items()]

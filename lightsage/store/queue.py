@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, delete, func, insert, select, update
 
 from lightsage.core.errors import LeaseLostError
-from lightsage.models.result import ACTIVE, Failure, Result, Status
+from lightsage.models.result import ACTIVE, SHARED_STATE_LOST, Failure, Result, Status
 from lightsage.models.team import Project
 from lightsage.store.attempts import (
     CAPTURED,
@@ -194,7 +194,8 @@ class Queue:
             return Standing(
                 run.cancel_requested,
                 stopped=run.stop is not None,
-                host_lost=bool(run.stop) and run.stop["error"] == WORKER_DIED.model_dump(),
+                host_lost=bool(run.stop)
+                and run.stop["error"]["code"] in (WORKER_DIED.code, SHARED_STATE_LOST),
                 has_work=has(connection, run_id, "queued"),
                 others_busy=connection.scalar(others.limit(1)) is not None,
                 spent=sum(read_spend(connection, run_id).dollars.values()),

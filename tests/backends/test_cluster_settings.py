@@ -73,6 +73,7 @@ def test_endings_of_a_pod(status, code):
     [
         ("app", "In", ["web"], False),
         ("app", "NotIn", ["web"], True),
+        ("lightsage.exempt", "DoesNotExist", [], True),
         ("lightsage.run", "Exists", [], True),
         ("lightsage.network", "NotIn", ["none"], False),
         ("lightsage.network", "In", ["bridge"], False),

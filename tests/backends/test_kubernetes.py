@@ -169,7 +169,8 @@ def test_full_quota_makes_attempts_wait_outside_their_clock(lightsage, cluster, 
 
     assert (run.code, "quota is full" in run.stderr) == (0, True)
     assert lightsage.run(memory="10g").json["error"]["code"] == "quota_too_small"
-    cluster.apply("ResourceQuota", "few", spec={"hard": {"pods": "1"}})
+    lightsage.env["LIGHTSAGE_START_TIMEOUT"] = "10"
+    assert "more pods at once" in lightsage.run(before_run="true").json["error"]["message"]
     holder = lightsage.start(agent="command:sleep 600")
     wait_until(lambda: cluster.pods(holder.run_id))
     waiter = lightsage.start()
@@ -219,15 +220,15 @@ def test_network_is_cut_off_only_where_that_is_proven(lightsage, cluster, namesp
 
 def test_prebuilt_image_needs_no_docker(lightsage, model):
     made = lightsage.ask("prebuild", agent=CODEX, cli="echo baked > ~/note").json["image"]
+    check = '[ "$(id -un) $(cat ~/note)" = "agent baked" ]'
+    assert lightsage.run(image=made, check=check).code == 0
     leaky = lightsage.ask("prebuild", cli="echo $TOKEN > ~/login", env=f"TOKEN={SECRET}")
     assert leaky.error["code"] == "secret_in_image"
     lightsage.env |= {"LIGHTSAGE_REGISTRY": None, "DOCKER_HOST": "unix:///nowhere"}
     assert "none is named" in lightsage.run().error["message"]
     lightsage.env["LIGHTSAGE_IMAGE"] = made
 
-    assert (
-        lightsage.run(agent=CODEX, check='[ "$(id -un) $(cat ~/note)" = "agent baked" ]').code == 0
-    )
+    assert lightsage.run(agent=CODEX, check=check).code == 0
     assert "does not hold Claude Code" in lightsage.run(agent=CLAUDE).error["message"]
     assert "--cli cannot be added" in lightsage.run(cli="true").error["message"]
     assert lightsage.run(image=f"{REPOSITORY}:absent").error["code"] == "image_unavailable"

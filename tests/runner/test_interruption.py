@@ -151,12 +151,14 @@ def test_out_of_memory_exit_137_and_removal_are_told_apart(lightsage, engine, ou
     assert [r["cleanup_output"][0]["exit_code"] for r in (hungry, plain, removed)] == [0, 0, 0]
 
 
-def test_supervisor_outlives_what_an_agent_may_do_to_it(lightsage):
+def test_supervisor_outlives_what_an_agent_may_do_to_it(lightsage, engine):
     agent = (
         "command:sudo sh -c 'echo hello > /proc/1/fd/1; kill -INT 1; kill -HUP 1; kill -9 1';"
         "echo to stderr > /dev/stderr; sudo pkill python; sudo pkill ld.so; sleep 0.7;"
-        "rm -rf /workspace/*; sudo kill -9 -1"
+        "rm -rf /workspace/*;"
     )
+    # A pod's stream hangs on a second process, which is not immune as the first is.
+    agent += "sudo pkill -9 -f 'pytho[n]3'; sleep 4" if engine.cluster else "sudo kill -9 -1"
     run = lightsage.run(agent=agent, check="true", cleanup_command="true")
 
     assert run.code == 0

@@ -6,7 +6,7 @@ import pytest
 
 from tests.agents.test_harnesses import stdio_server
 from tests.support.cli import wait_until
-from tests.support.engine import containers
+from tests.support.engine import containers, remove_sandbox
 from tests.support.model import CLAUDE
 
 pytestmark = pytest.mark.conformance
@@ -84,3 +84,21 @@ def test_setup_only_names_a_server_that_does_not_start(lightsage, agent):
 
     assert (run.code, run.result["error"]["code"]) == (3, "mcp_unavailable")
     assert "billing" in run.result["error"]["message"]
+
+
+def test_lost_before_run_sandbox_stops_the_run_and_fails_no_agent(lightsage, engine, outside):
+    agent = f"command:{outside.tell('up')}; sleep 600"
+    process = lightsage.start(
+        before_run=outside.tell("$HOSTNAME"),
+        after_run=outside.tell("cleared"),
+        agent=agent,
+        check="false",
+        runs=3,
+        concurrency=1,
+    )
+    wait_until(lambda: "up" in outside.heard())
+    remove_sandbox(engine, outside.heard()[0])
+    run = process.wait()
+
+    assert (run.code, run.json["error"]["code"]) == (3, "shared_state_lost")
+    assert (run.json["progress"]["cancelled"], outside.heard()[-1]) == (3, "cleared")

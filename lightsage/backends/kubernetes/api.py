@@ -6,11 +6,13 @@ Objects stay plain JSON: the client's models take a second to import, and more t
 import json
 import logging
 import random
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import unquote
 
 import urllib3
 import websocket
@@ -32,6 +34,7 @@ _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _REQUEST_SECONDS = 30
 _WATCH_SECONDS = 240
 _CONNECTIONS = 32
+_FRESH_SECONDS = 30
 _BROKEN = (OSError, urllib3.exceptions.HTTPError, websocket.WebSocketException, ApiException)
 # The client tells of a full pool and a closed connection, which are no news to a user.
 for _name in ("urllib3.connectionpool", "websocket"):
@@ -49,7 +52,9 @@ class ApiError(SandboxLostError):
             code, words, remedy = "api_throttled", "is throttling us", "Lower --concurrency."
         elif self.is_passing:
             code, words, remedy = "cluster_unreachable", "is not reachable", "Check that it is up."
-        elif status == 401 or " cannot " in cause:
+        elif status == 401 or "system:anonymous" in cause:
+            remedy = "Log in again, as you would for kubectl."
+        elif " cannot " in cause:
             remedy = "`lightsage doctor --backend kubernetes` checks the rights."
         super().__init__(code, f"The cluster at {cluster} {words}: {self.cause}.", remedy)
 
@@ -80,13 +85,22 @@ def _load(settings: Settings) -> tuple[Configuration, str]:
 class Cluster:
     def __init__(self, settings: Settings) -> None:
         self.pods = read_pod_settings(settings)
-        self._config, namespace = _load(settings)
-        self._config.retries = False
-        self._config.connection_pool_maxsize = _CONNECTIONS
-        self._client = ApiClient(self._config)
-        self.namespace = settings.get(f"{PREFIX}NAMESPACE") or namespace
+        self._settings = settings
+        # Or each thread that finds the token old would run the login plugin.
+        self._logging_in = threading.Lock()
+        self._logged_in = 0.0
+        self.namespace = self._log_in()
         self.address: str = self._config.host
         websocket.setdefaulttimeout(_REQUEST_SECONDS)
+
+    def _log_in(self) -> str:
+        """Returns the namespace."""
+        found, namespace = _load(self._settings)
+        found.retries, found.connection_pool_maxsize = False, _CONNECTIONS
+        if login := found.proxy and urllib3.util.parse_url(found.proxy).auth:
+            found.proxy_headers = urllib3.make_headers(proxy_basic_auth=unquote(login))
+        self._config, self._client, self._logged_in = found, ApiClient(found), time.monotonic()
+        return self._settings.get(f"{PREFIX}NAMESPACE") or namespace
 
     def path(self, resource: str) -> str:
         """Of a resource in our namespace, unless it is a whole path."""
@@ -96,14 +110,15 @@ class Cluster:
 
     def _request(self, method: str, resource: str, query: Json) -> tuple[str, dict[str, str]]:
         """Its address, and its headers with fresh credentials."""
-        _, url, headers, *_ = self._client.param_serialize(
-            method,
-            self.path(resource),
-            query_params=list(query.items()),
-            header_params={"Accept": "application/json", "Content-Type": "application/json"},
-            auth_settings=["BearerToken"],
-            collection_formats={"command": "multi"},
-        )
+        with self._logging_in:
+            _, url, headers, *_ = self._client.param_serialize(
+                method,
+                self.path(resource),
+                query_params=list(query.items()),
+                header_params={"Accept": "application/json", "Content-Type": "application/json"},
+                auth_settings=["BearerToken"],
+                collection_formats={"command": "multi"},
+            )
         return url, headers
 
     @contextmanager
@@ -124,7 +139,13 @@ class Cluster:
             cause = str(json.loads(body)["message"])
         except (ValueError, LookupError, TypeError):
             cause = f"HTTP {status}"
-        return ApiError(self.address, status, cause, retry_after(headers))
+        error = ApiError(self.address, status, cause, retry_after(headers))
+        if status == 401:  # A token or a certificate may end before it said that it would.
+            with self._logging_in:
+                if (age := time.monotonic() - self._logged_in) > _FRESH_SECONDS:
+                    self._log_in()
+            error.is_passing = age > _FRESH_SECONDS or age < 1
+        return error
 
     def _open(self, method: str, resource: str, body: Json | None, query: Json) -> Any:
         url, headers = self._request(method, resource, query)

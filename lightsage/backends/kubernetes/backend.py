@@ -21,12 +21,11 @@ from lightsage.backends.sandbox import start_timeout
 from lightsage.core.errors import CancelledError, SandboxLostError
 from lightsage.core.settings import Settings
 
-_OWNER_LABEL = "lightsage.owner"
 # More would only be throttled. Those that wait for a quota keep their place, so few ask again.
 _REQUESTS_AT_ONCE = 16
 # A node reports only once a second that a pod runs, so it is worth knocking before that.
 _EARLY_TRIES = (0.6, 0.15, 0.15, 0.15, 0.15)
-_PULL_SECONDS = 60
+_PULL_SECONDS, _CONNECT_SECONDS = 60, 120
 _DELETE_SECONDS = 20
 _QUOTA = re.compile(r"exceeded quota: .*requested: (\S+), used: \S+, limited: (\S+)")
 GiveUp = Callable[[], bool]
@@ -39,12 +38,12 @@ class KubernetesBackend:
         self.start_timeout: float = cluster.pods.start_timeout
         self._cluster, self._notes, self._run_id = cluster, notes, run_id
         owner = secrets.token_hex(8)
-        self._labels = {RUN_LABEL: run_id, WORKER_LABEL: worker, _OWNER_LABEL: owner}
-        self._own = f"{_OWNER_LABEL}={owner}"
+        self._labels = {RUN_LABEL: run_id, WORKER_LABEL: worker, pods.OWNER_LABEL: owner}
+        self._own = f"{pods.OWNER_LABEL}={owner}"
         self._asking = threading.Semaphore(_REQUESTS_AT_ONCE)
         self._freed = threading.Semaphore(0)
         self._closing = threading.Lock()
-        self._closed = False
+        self._closed = self._holds_room = False
         self._said: set[str] = set()
         self._undertaker = Undertaker(settings, self._own)
         self._watch = PodWatch(cluster, self._own)
@@ -56,7 +55,9 @@ class KubernetesBackend:
 
         seen = self._watch.add(name := f"lightsage-{secrets.token_hex(6)}")
         try:
-            self._create(pods.manifest(name, self._labels, options, self._cluster.pods), give_up)
+            pod = pods.manifest(name, self._labels, options, self._cluster.pods)
+            self._create(pod, give_up, is_owed=cancel is None)
+            self._holds_room |= options.role in ("shared", "witness")
             socket = self._connect(name, seen, give_up, early=options.role == "attempt")
         except BaseException:
             self._delete(name, not (seen.pod and pods.state(seen.pod, "running")))
@@ -73,17 +74,22 @@ class KubernetesBackend:
                 return connect()
         self._await_running(seen, give_up)
         try:
-            return patiently(connect, self.start_timeout, lambda: give_up() or _is_dead(seen))
+            seconds = min(self.start_timeout, _CONNECT_SECONDS)
+            return patiently(connect, seconds, lambda: give_up() or _is_dead(seen))
         except (ApiError, CancelledError) as error:
-            raise (seen.pod and pods.death(seen.pod)) or error from None
+            cause = seen.pod and pods.death(seen.pod)
+            if not cause and isinstance(error, ApiError) and error.status >= 500:
+                # One bad node must not stop the run.
+                cause = SandboxLostError("pod_failed", f"Its node gives no exec: {error.cause}.")
+            raise cause or error from None
 
     def _say_once(self, topic: str, text: str) -> None:
         if topic not in self._said:
             self._said.add(topic)
             self._notes.note(text)
 
-    def _create(self, pod: Json, give_up: GiveUp) -> None:
-        create = partial(self._cluster.call, "POST", "pods", pod)
+    def _create(self, pod: Json, give_up: GiveUp, *, is_owed: bool) -> None:
+        create, turns = partial(self._cluster.call, "POST", "pods", pod), 0
         with self._asking:
             while not give_up():
                 try:
@@ -94,6 +100,12 @@ class KubernetesBackend:
                         return
                     if _is_full(error):
                         self._say_once("quota", "The namespace's quota is full, so attempts wait.")
+                        # We may be waiting for room that we hold ourselves.
+                        looks = (turns := turns + 1) % round(self.start_timeout) == 0
+                        if looks and (is_owed or self._holds_room) and not self._room_will_come():
+                            raise _too_small(
+                                "The run needs more pods at once than fit", error
+                            ) from None
                     elif error.status != 409 and "status unknown for quota" not in error.cause:
                         raise
                 self._freed.acquire(timeout=1)
@@ -183,6 +195,10 @@ def _is_full(error: ApiError) -> bool:
         return False
     wanted, most = (dict(pair.split("=") for pair in side.split(",")) for side in match.groups())
     if any(parse_quantity(wanted[name]) > parse_quantity(most[name]) for name in most):
-        message = f"Not even one pod fits the namespace's quota: {error.cause}."
-        raise SandboxLostError("quota_too_small", message, "Raise it, or ask for less.")
+        raise _too_small("Not even one pod fits", error)
     return True
+
+
+def _too_small(what: str, error: ApiError) -> SandboxLostError:
+    message = f"{what} the namespace's quota: {error.cause}."
+    return SandboxLostError("quota_too_small", message, "Raise it, or ask for less.")

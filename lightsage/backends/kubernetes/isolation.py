@@ -8,10 +8,17 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
-from lightsage.backends.base import Backend, Image, SandboxOptions, sandbox_program
+from lightsage.backends.base import (
+    RUN_LABEL,
+    WORKER_LABEL,
+    Backend,
+    Image,
+    SandboxOptions,
+    sandbox_program,
+)
 from lightsage.backends.commands import Collector, Command
 from lightsage.backends.kubernetes.api import ApiError, Cluster, Json, patiently
-from lightsage.backends.kubernetes.pods import NETWORK_LABEL, ROLE_LABEL
+from lightsage.backends.kubernetes.pods import NETWORK_LABEL, NO_MESH, OWNER_LABEL, ROLE_LABEL
 from lightsage.backends.kubernetes.stream import PodStream
 from lightsage.backends.sandbox import LastWill, Sandbox
 from lightsage.core.errors import SandboxLostError
@@ -57,16 +64,18 @@ def prove_isolation(
         assert isinstance(witness.stream, PodStream) and witness.stream.seen.pod
         address = witness.stream.seen.pod["status"].get("podIP", "")
         _ask(witness, "listen", address)
-        # The open pod comes last, so that a witness that has died proves nothing.
-        for network, wanted, cause in (
-            ("none", _BLOCKED, "this cluster accepts a NetworkPolicy, and does not enforce it"),
-            ("bridge", _REACHED, "no pod reaches another here, so a policy cannot be tried"),
+        for network, wanted, times, cause in (
+            ("bridge", _REACHED, 1, "no pod reaches another here, so a policy cannot be tried"),
+            ("none", _BLOCKED, 3, "this cluster accepts a NetworkPolicy, and does not enforce it"),
         ):
             with _probe(backend, replace(open_pod, network=network), cancel) as caller:
                 deadline = time.monotonic() + _SETTLE_SECONDS
-                while _ask(caller, "call", address) != wanted:
+                # Several in a row, since one lost packet also looks like a policy.
+                while not all(_ask(caller, "call", address) == wanted for _ in range(times)):
                     if cancel.wait(0.5) or time.monotonic() > deadline:
                         raise _unproven(cause)
+        if _ask(witness, "call", address) != _REACHED:
+            raise _unproven("the pod that was called stopped listening, which proves nothing")
 
 
 @contextmanager
@@ -103,7 +112,7 @@ def may_select(selector: Json) -> bool:
     def fits(key: str, operator: str, values: list[str]) -> bool:
         if key == NETWORK_LABEL and operator in ("In", "NotIn"):
             return ("none" in values) == (operator == "In")
-        ours = key.startswith("lightsage.")
+        ours = key in (RUN_LABEL, WORKER_LABEL, ROLE_LABEL, NETWORK_LABEL, OWNER_LABEL, *NO_MESH)
         return operator != "DoesNotExist" if ours else operator in ("NotIn", "DoesNotExist")
 
     rules = [(key, "In", [value]) for key, value in selector.get("matchLabels", {}).items()]

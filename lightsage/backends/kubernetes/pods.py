@@ -12,14 +12,16 @@ from lightsage.core.errors import SandboxLostError
 from lightsage.core.text import one_line
 
 CONTAINER = "sandbox"
-ROLE_LABEL, NETWORK_LABEL = "lightsage.role", "lightsage.network"
+ROLE_LABEL, NETWORK_LABEL, OWNER_LABEL = "lightsage.role", "lightsage.network", "lightsage.owner"
 # An autoscaler would otherwise end paid work to save a node.
 _STAY = {
     "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
     "karpenter.sh/do-not-disrupt": "true",
 }
+# A mesh's sidecar would outlive the sandbox, and bring an identity with it.
+NO_MESH = {"sidecar.istio.io/inject": "false", "linkerd.io/inject": "disabled"}
 _NEVER_PULLS = re.compile(
-    r"(?i)not found|manifest unknown|unauthorized|denied|authoriz|\b40[13] |no basic auth"
+    r"(?i)not found|manifest unknown|unauthorized|denied|forbidden|no basic auth"
     "|InvalidImageName|ErrImageNeverPull|no match for platform"
 )
 _PULL_REMEDY = f"Check that nodes reach the registry, and {PREFIX}PULL_SECRETS."
@@ -67,7 +69,7 @@ def manifest(name: str, labels: dict[str, str], options: SandboxOptions, own: Po
     }
     spec |= {"runtimeClassName": own.runtime_class} if own.runtime_class else {}
     labels = labels | {ROLE_LABEL: options.role, NETWORK_LABEL: options.network}
-    metadata = {"name": name, "labels": labels, "annotations": _STAY}
+    metadata = {"name": name, "labels": labels | NO_MESH, "annotations": _STAY | NO_MESH}
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
 
@@ -112,6 +114,12 @@ def lacks_room(error: SandboxLostError) -> bool:
     return error.code == "unschedulable" and bool(full)
 
 
+def is_taken_away(pod: Json) -> bool:
+    return bool(
+        pod["metadata"].get("deletionTimestamp") or _condition(pod, "DisruptionTarget", "True")
+    )
+
+
 def death(pod: Json) -> SandboxLostError | None:
     """What ended it, or is ending it, if that was not its own supervisor."""
     ended, status = state(pod, "terminated") or {}, pod["status"]
@@ -120,12 +128,12 @@ def death(pod: Json) -> SandboxLostError | None:
     ):
         words = _said(status if status.get("message") else cause)
         return SandboxLostError("evicted", f"The sandbox's pod was evicted: {words}.")
-    if pod["metadata"].get("deletionTimestamp"):
-        return SandboxLostError("sandbox_stopped", "The sandbox's pod was deleted from outside.")
     if ended.get("reason") == "OOMKilled" and ended.get("exitCode"):
         return SandboxLostError(
             "out_of_memory", "The sandbox ran out of memory.", "Raise --memory."
         )
+    if pod["metadata"].get("deletionTimestamp"):
+        return SandboxLostError("sandbox_stopped", "The sandbox's pod was deleted from outside.")
     if "ld.so" in ended.get("message", ""):
         message = f"The image cannot start the supervisor: {_said(ended)}."
         return SandboxLostError("image_unsuitable", message, "Make one with `lightsage prebuild`.")

@@ -37,7 +37,8 @@ class PodStream:
         if self._ended or self._broken:
             return None
         if not self._pending() and not self._poller.poll(timeout * 1000):
-            return b""
+            # A node that has died closes nothing.
+            return None if self.seen.pod and pods.is_taken_away(self.seen.pod) else b""
         try:
             with self._lock:
                 kind, data = self._socket.recv_data(control_frame=True)
@@ -59,11 +60,14 @@ class PodStream:
             self._broken = True
 
     def fate(self) -> SandboxLostError:
+        where = "at the API server or the node"
+        if self._ended:
+            where = "at the node, or because root killed its process in the sandbox"
         self._ended, self._broken = False, True  # The pod may have outlived its connection.
         deadline = time.monotonic() + _REPORT_SECONDS
         while not (cause := self.seen.pod and pods.death(self.seen.pod)):
             if time.monotonic() > deadline:
-                message = "The connection to the sandbox's pod dropped, at the API server or node."
+                message = f"The connection to the sandbox's pod dropped, {where}."
                 return SandboxLostError("stream_dropped", message)
             self.seen.wait(0.2)
         return cause

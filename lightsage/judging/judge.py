@@ -4,12 +4,12 @@ import re
 import threading
 from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import ConfigDict, Field, ValidationError
+from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 from tenacity import RetryCallState, Retrying, retry_if_exception, wait_exponential_jitter
 
 from lightsage.core.errors import AttemptError, CancelledError
 from lightsage.core.masking import Masker
-from lightsage.core.text import excerpt
+from lightsage.core.text import excerpt, one_line
 from lightsage.judging import rubric
 from lightsage.judging.evidence import Brief
 from lightsage.judging.grade import all_pass
@@ -26,7 +26,7 @@ from lightsage.models.verdict import (
 )
 from lightsage.providers.catalog import JUDGE_SERVER
 from lightsage.providers.meter import Meter
-from lightsage.providers.structured import ProviderError, Question, ask
+from lightsage.providers.structured import Answer, ProviderError, Question, ask
 
 if TYPE_CHECKING:
     import httpx
@@ -44,7 +44,8 @@ class _Answer(Model):
     criterion: int
     reasoning: str
     evidence: list[int]
-    verdict: Verdict
+    # Claude keeps to an enum's words, but not always to their capitals.
+    verdict: Annotated[Verdict, BeforeValidator(lambda word: str(word).upper())]
 
 
 class _Blocker(Model):
@@ -79,25 +80,29 @@ class Hearing:
         self._masker = masker
         self._cancel = cancel
         self._room = _ROOM
+        self._scale = 1
         self.record = Judgement(model=model.label, rubric_version=rubric.VERSION)
 
     def decide(self, case: Brief) -> GraderResult:
         self.record.rubric_version = case.rubric_version
         replies = self.record.replies = []
         for _ in range(_UNREADABLE_TRIES):
-            text = self._ask(case)
-            replies.append(excerpt(self._masker.text(text), _KEPT_REPLY))
-            if reply := _read(text, len(case.criteria)):
+            answer = self._ask(case)
+            replies.append(excerpt(self._masker.text(answer.text), _KEPT_REPLY))
+            if reply := _read(answer.text, len(case.criteria)):
                 self.record.answered = True
                 return self._result(reply, case)
+            if answer.is_cut:  # Thinking counts against the limit, so it would be cut again.
+                self._scale = 2
+        why = f" (the last ended with {one_line(answer.stop, 60)})" if answer.stop else ""
         raise AttemptError(
             "judge",
             "judge_unreadable",
-            f"The judge {self._model.label} gave no readable verdict in {len(replies)} tries.",
+            f"The judge {self._model.label} gave no readable verdict in {len(replies)} tries{why}.",
             "`lightsage evals analysis --result-id ID --json` shows its replies.",
         )
 
-    def _ask(self, case: Brief) -> str:
+    def _ask(self, case: Brief) -> Answer:
         retrying = Retrying(
             retry=retry_if_exception(lambda e: isinstance(e, ProviderError) and e.passing),
             stop=lambda state: state.attempt_number >= _PROVIDER_TRIES,
@@ -110,7 +115,7 @@ class Hearing:
         while True:
             text = case.render(self._room)
             self.record.input = text
-            question = Question(self._model.name, case.instructions, text, schema)
+            question = Question(self._model.name, case.instructions, text, schema, self._scale)
             try:
                 return retrying(ask, self._client, self._model.endpoint, question, self._meter)
             except ProviderError as error:

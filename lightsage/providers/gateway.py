@@ -20,12 +20,14 @@ from lightsage.providers.catalog import Endpoint
 from lightsage.providers.http import describe
 from lightsage.providers.ledger import Ledger, Trouble
 from lightsage.providers.meter import DRAIN_SECONDS, Meter
-from lightsage.providers.pace import BUSY, Pace, retry_after
+from lightsage.providers.pace import BUSY, Pace, may_retry, retry_after
 from lightsage.providers.peer import Peer
 from lightsage.providers.replies import Reply, error_message, is_out_of_credit
 
 _MAX_ERROR = 64 * 2**10
-_WEB_TOOL = re.compile("web_search|web_fetch|mcp$|mcp_servers|google_?[Ss]earch|url_?[Cc]ontext")
+_WEB_TOOL = re.compile(
+    "web_search|web_fetch|mcp$|mcp_?[Ss]ervers|google_?(?:[Ss]earch|[Mm]aps)|url_?[Cc]ontext"
+)
 _HOP_HEADERS = frozenset(
     b"connection content-encoding content-length date expect host keep-alive proxy-authorization "
     b"proxy-connection server te trailer transfer-encoding upgrade".split()
@@ -152,8 +154,9 @@ class Gateway:
             trouble = Trouble(
                 status, f"HTTP {status}: {error_message(text)}", is_out_of_credit(text)
             )
-            if status in BUSY and not trouble.out_of_credit:
-                self._pace.refused(exchange.asked, retry_after(response.headers), trouble.message)
+            if status in BUSY and not trouble.out_of_credit and may_retry(response.headers, text):
+                seconds = retry_after(response.headers, text)
+                self._pace.refused(exchange.asked, seconds, trouble.message)
                 continue
             ledger.answered(exchange.number)
             ledger.failed(exchange.asked, trouble)

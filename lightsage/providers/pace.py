@@ -1,5 +1,6 @@
 """How fast a whole run may call one provider. One refusal slows every attempt."""
 
+import re
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -13,9 +14,21 @@ _WIDEST_GAP = 5.0
 _STEP = 0.05
 
 
-def retry_after(headers: Mapping[str, str]) -> float:
+def exceeds_rate_limit(body: str) -> bool:
+    """OpenAI's 429 for one request of more tokens than a minute allows. No wait mends it."""
+    return "Request too large for" in body
+
+
+def may_retry(headers: Mapping[str, str], body: str) -> bool:
+    return headers.get("x-should-retry") != "false" and not exceeds_rate_limit(body)
+
+
+def retry_after(headers: Mapping[str, str], body: str = "") -> float:
     """Seconds, from a number or a date. 0 if it is not there."""
-    text = headers.get("retry-after", "").strip()
+    if re.fullmatch(r"\d+(\.\d+)?", milliseconds := headers.get("retry-after-ms", "")):
+        return float(milliseconds) / 1000
+    in_body = re.search(r'"retryDelay":\s*"([\d.]+)s"', body)  # Google sends no header.
+    text = headers.get("retry-after", in_body[1] if in_body else "").strip()
     with suppress(ValueError):
         if text.replace(".", "", 1).isdecimal():
             return float(text)

@@ -154,3 +154,55 @@ def test_build_output_does_not_crowd_out_the_real_edit(quick, model):
     assert request.evidence[1]["text"].startswith("added src/new.py")
     assert request.evidence[-2]["count"] == 11002 - 300
     assert len(request.user_texts[0]) < 100_000
+
+
+def whole(**body):
+    return Raw(200, json.dumps(body))
+
+
+def claude_stops(reason, text):
+    return whole(type="message", stop_reason=reason, content=[{"type": "text", "text": text}])
+
+
+@pytest.mark.parametrize(
+    ("name", "reply", "why"),
+    [
+        ("anthropic:m", claude_stops("refusal", judge_reply("PASS")), "refusal"),
+        ("openai:m", whole(choices=[{"message": {"content": None, "refusal": "No."}}]), "refusal"),
+        ("google:m", whole(promptFeedback={"blockReason": "SAFETY"}), "safety"),
+    ],
+    ids=["anthropic", "openai", "google"],
+)
+def test_refusal_is_named_and_is_no_verdict(quick, model, name, reply, why):
+    model.verdicts = [reply]
+
+    assert f"ended with {why}" in quick.run(judge="A.", judge_model=name).result["error"]["message"]
+
+
+def test_reply_that_is_cut_gets_more_tokens_and_capitals_do_not_matter(quick, model):
+    model.verdicts = [claude_stops("max_tokens", '{"crit'), judge_reply("Pass")]
+
+    assert quick.run(judge="A.", judge_model="anthropic:m").code == 0
+    assert [request.body["max_tokens"] for request in model.judge_requests] == [16_000, 32_000]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        Raw(429, '{"error": {"message": "Request too large for m on tokens per min (TPM)"}}'),
+        claude_stops("model_context_window_exceeded", "{"),
+    ],
+    ids=["rate-limit", "window"],
+)
+def test_input_shrinks_when_no_wait_would_help(quick, model, reply):
+    model.verdicts = [reply, judge_reply("PASS")]
+
+    assert quick.run(agent="command:seq 50000", judge="A.").code == 0
+    first, second = (len(request.user_texts[0]) for request in model.judge_requests)
+    assert second < first / 2
+
+
+def test_empty_account_is_not_retried(quick, model):
+    model.verdicts = [Raw(429, '{"error": {"message": "No.", "code": "insufficient_quota"}}')]
+
+    assert (quick.run(judge="A.").code, len(model.judge_requests)) == (3, 1)

@@ -113,3 +113,23 @@ def test_reply_that_the_agent_hangs_up_on_is_paid_for(quick, model):
     run = quick.run(agent=f"command:{ask()} | head -c 1", price=DOLLAR)
 
     assert run.result["usage"]["cost_usd"] == run.json["summary"]["cost_usd"] == 1
+
+
+def test_wait_in_milliseconds_or_in_googles_body():
+    assert retry_after({"retry-after-ms": "250", "retry-after": "1"}) == 0.25
+    assert retry_after({}, '{"error": {"details": [{"retryDelay": "38.5s"}]}}') == 38.5
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        error(429, "Request too large for my-model on tokens per min (TPM)"),
+        Raw(429, "{}", headers={"x-should-retry": "false"}),
+    ],
+    ids=["too-large", "header"],
+)
+def test_refusal_that_no_wait_mends_is_not_waited_out(quick, model, reply):
+    model.steps = [reply]
+    result = quick.run(agent=f"command:{ask()}", check="false", timeout=5).result
+
+    assert (result["error"]["code"], len(model.requests)) == ("provider_error", 1)

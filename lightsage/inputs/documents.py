@@ -10,7 +10,7 @@ from lightsage.core.errors import LightsageError
 from lightsage.core.text import one_line
 from lightsage.inputs.files import read_text
 from lightsage.inputs.origin import Origin, Place
-from lightsage.models.request import MAX_DEPTH, MAX_REQUEST_BYTES
+from lightsage.models.request import MAX_ATTEMPTS, MAX_DEPTH, MAX_REQUEST_BYTES
 
 _NULLS = ("", "~", "null", "Null", "NULL")
 _LINES_TO_DEPTH = 4
@@ -40,7 +40,7 @@ def parse_json(text: str, label: str) -> Any:
 
     numbers: dict[str, Any] = dict.fromkeys(("parse_int", "parse_float", "parse_constant"), str)
     try:
-        return _as_text(json.loads(text, object_pairs_hook=members, **numbers), 0)
+        return _as_text(json.loads(text, object_pairs_hook=members, **numbers), 0, label)
     except RecursionError:
         raise _too_deep(label) from None
     except ValueError as error:
@@ -48,14 +48,22 @@ def parse_json(text: str, label: str) -> Any:
         raise LightsageError("syntax", f"{label} is not JSON: {error}.", remedy) from None
 
 
-def _as_text(value: Any, depth: int) -> Any:
+def _as_text(value: Any, depth: int, label: str) -> Any:
     if isinstance(value, dict | list) and depth >= MAX_DEPTH:
         raise RecursionError
     if isinstance(value, dict):
-        return {key: _as_text(item, depth + 1) for key, item in value.items()}
+        return {key: _as_text(item, depth + 1, label) for key, item in value.items()}
     if isinstance(value, list):
-        return [_as_text(item, depth + 1) for item in value]
+        _check_length(value, label)
+        return [_as_text(item, depth + 1, label) for item in value]
     return str(value).lower() if isinstance(value, bool) else value
+
+
+def _check_length(items: list[Any], label: str) -> None:
+    """At once: millions of short prompts fit in 64 MB, and take gigabytes to validate."""
+    if len(items) > MAX_ATTEMPTS:
+        message = f"{label} holds a list that is over the limit of {MAX_ATTEMPTS:,} items."
+        raise LightsageError("limit", message, "Split it over several runs.")
 
 
 def _too_deep(label: str) -> LightsageError:
@@ -176,6 +184,7 @@ class _YamlReader:
             if not noted:
                 self._place()
             parent.value.append(node.value)
+            _check_length(parent.value, self._origin.label)
         elif parent.key is None:
             self._add_key(parent, node.value)
         else:

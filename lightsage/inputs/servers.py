@@ -1,5 +1,6 @@
 """MCP servers, in the forms that clients' files have them."""
 
+import re
 from typing import Any
 
 from lightsage.core.errors import LightsageError
@@ -18,4 +19,13 @@ def servers_in(data: Any, label: str) -> list[Any]:
         data = [{**s, "name": name} if isinstance(s, dict) else [s] for name, s in data.items()]
     if not isinstance(data, list) or not data:
         raise LightsageError("mcp", f"{label} holds no server.", 'Write {"mcpServers": {...}}.')
-    return [s for s in data if not (isinstance(s, dict) and s.get("disabled") == "true")]
+    servers = [server for server in data if not _is_disabled(server)]
+    # The server would get it as typed, and the agent be blamed for the bad token.
+    if asked := re.search(r"\$\{input:[\w.-]+\}", str(servers)):
+        message = f"{label} holds {asked[0]}, which only VS Code can fill."
+        raise LightsageError("mcp", message, "Write ${NAME} there, and pass --env NAME.")
+    return servers
+
+
+def _is_disabled(server: Any) -> bool:
+    return isinstance(server, dict) and str(server.get("disabled")).lower() in ("true", "yes")

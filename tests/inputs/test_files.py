@@ -14,6 +14,7 @@ from lightsage.inputs.eval_file import eval_file_text
 from lightsage.inputs.faults import Faults
 from lightsage.inputs.prompts_file import read_prompts
 from lightsage.inputs.reading import file_source, read_layer
+from lightsage.inputs.servers import servers_in
 from lightsage.inputs.variables import add_env_file
 from lightsage.models.request import EvalSpec
 
@@ -152,6 +153,9 @@ BOMB += "".join(
         ("e.yaml", "runs: 1 #é\r\nprompts:\r\n- Créer issue #12", "line 3: YAML would drop all"),
         ("e.yaml", 'checks: grep "a # b" f', "line 1: YAML would drop all"),
         ("e.yaml", "vars: {TOKEN: a}\nunset: [TOKN]", "Did you mean TOKEN?"),
+        ("e.yaml", "mcps: {a: {command: x, args: ['${input:key}']}}", "only VS Code can fill"),
+        ("e.yaml", "prompts:\n" + "- a\n" * 100_001, "over the limit of 100,000 items"),
+        ("e.json", json.dumps({"prompts": ["a"] * 100_001}), "over the limit of 100,000 items"),
         ("e.yaml", BOMB, "over the limit of 64 MB"),
         ("e.yaml", "a: &a [*a]", "names no finished anchor"),
         ("e.yaml", "a: " + "[" * 100_000, "over the limit of 100 levels"),
@@ -279,3 +283,8 @@ def test_any_text_survives_the_file(tmp_path_factory, items, persona, name):
     read = read_layer(file_source(str(path)), Faults()).spec
 
     assert read.model_dump(include=spec.model_fields_set) == spec.model_dump(exclude_unset=True)
+
+
+@pytest.mark.parametrize(("word", "kept"), [("true", 0), ("True", 0), ("yes", 0), ("false", 1)])
+def test_disabled_server_is_passed_over_however_yaml_spells_it(word, kept):
+    assert len(servers_in({"a": {"command": "x", "disabled": word}}, "mcps")) == kept

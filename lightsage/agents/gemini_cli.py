@@ -88,8 +88,9 @@ class _Transcript(Transcript):
     def read(self, line: dict[str, Any]) -> Iterator[Event]:
         kind = line["type"]
         if kind == "message" and line["role"] == "assistant":
-            self._said.append(line["content"])
-            yield Event(type="message", message=line["content"], data={"piece": True})
+            event = Event(type="message", message=line["content"], data={"piece": True})
+            self._said.append(event.message)
+            yield event
         elif kind == "tool_use":
             self._said.clear()
             name = self.tool_name(line["tool_name"], "mcp_")

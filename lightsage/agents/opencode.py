@@ -108,8 +108,9 @@ class _Transcript(Transcript):
     def read(self, line: dict[str, Any]) -> Iterator[Event]:
         kind, part = line["type"], line.get("part", {})
         if kind == "text":
-            self.answer = part["text"]
-            yield Event(type="message", message=part["text"])
+            event = Event(type="message", message=part["text"])
+            self.answer = event.message
+            yield event
         elif kind == "reasoning":
             yield Event(type="reasoning", message=part["text"])
         elif kind == "tool_use":  # It tells of a call only once that has ended.

@@ -1,6 +1,7 @@
 """Replaces write-only values with `[secret:NAME]`."""
 
 import codecs
+import math
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -16,6 +17,8 @@ _MARKER = re.compile(r"\[secret:\w{1,200}\]")
 _CONTEXT = 8
 _MAX_DEPTH = 32
 _WRAPPED = re.compile(r"[\w+/-]{32}\r?\n\Z")
+# However short the secrets, a stream must keep enough to know a line of base64.
+_LEAST_REACH = 34
 
 
 class Masker:
@@ -26,7 +29,8 @@ class Masker:
         for name, value in secrets:
             for form in forms_of(name, value.get_secret_value()):
                 self._forms.setdefault(form, name)
-        self.reach = max((form.reach + _CONTEXT for form in self._forms), default=0)
+        reaches = (max(form.reach + _CONTEXT, _LEAST_REACH) for form in self._forms)
+        self.reach = max(reaches, default=0)
         hints = (hint.partition("\n") for form in self._forms for hint in form.hints)
         self.first_lines = {line + newline for line, newline, _ in hints if newline}
         """Of the secrets that have several."""
@@ -52,7 +56,8 @@ class Masker:
             return [self.data(item, depth + 1) for item in value]
         if isinstance(value, int | float) and (masked := self.text(str(value))) != str(value):
             return masked
-        return value
+        # Python reads NaN and 1e999, but what it would write for them is not JSON.
+        return None if isinstance(value, float) and not math.isfinite(value) else value
 
     def _member(self, key: str, value: Any, depth: int) -> Any:
         if isinstance(value, str | int) and len(str(value)) <= 5:
@@ -74,14 +79,15 @@ class Masker:
         if not found:
             return found
         # A marker swallows what lies inside it, so masking twice changes nothing.
-        found += [(*match.span(), match[0][8:-1]) for match in _MARKER.finditer(text)]
+        markers = {(*match.span(), match[0][8:-1]) for match in _MARKER.finditer(text)}
+        found += markers
         merged: list[Span] = []
         for start, end, name in sorted(found, key=lambda span: (span[0], -span[1], span[2])):
             if merged and start < merged[-1][1]:
                 merged[-1] = (merged[-1][0], max(end, merged[-1][1]), merged[-1][2])
             else:
                 merged.append((start, end, name))
-        return merged
+        return [span for span in merged if span not in markers]
 
 
 def _matches(form: Form, text: str) -> Iterator[tuple[int, int]]:

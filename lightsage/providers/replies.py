@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 from lightsage.core.text import one_line
 
 _MAX_LINE = 32 * 2**20
+# No reply is this large, and sums of larger figures would not fit the store.
+_MAX_TOKENS = 2**40
 _OUT_OF_CREDIT = re.compile(
     r"insufficient_quota|billing_(?:error|hard_limit|not_active)|credit balance is too low"
 )
@@ -37,9 +39,10 @@ def is_context_overflow(message: str) -> bool:
 def error_message(body: str) -> str:
     """The sentence inside a provider's error, or else the body's start."""
     try:
-        return one_line(str(json.loads(body)["error"]["message"]), 300)
+        message = str(json.loads(body)["error"]["message"])
     except (ValueError, LookupError, TypeError, RecursionError):
-        return one_line(body, 300)
+        message = body
+    return one_line(message, 300).encode(errors="replace").decode()  # Half a surrogate pair.
 
 
 class Reply:
@@ -92,18 +95,24 @@ class Reply:
         inner = inner if isinstance(inner, dict) else {}
         kind = event.get("type")
         if kind in ("error", "response.failed") or event.get("error"):
-            self.error = error_message(json.dumps({"error": inner.get("error", event), **event}))
-            self.out_of_credit = is_out_of_credit(json.dumps(inner.get("error", event)))
+            self._fail(event, inner.get("error", event))
         self.finished |= kind in ("message_stop", "response.completed", "response.incomplete")
         if isinstance(candidates := event.get("candidates"), list):
             self.finished |= any(isinstance(c, dict) and "finishReason" in c for c in candidates)
         self._count(event.get("usage") or event.get("usageMetadata") or inner.get("usage"))
         return event
 
+    def _fail(self, event: dict[str, Any], cause: Any) -> None:
+        try:
+            self.error = error_message(json.dumps({"error": cause, **event}))
+            self.out_of_credit = is_out_of_credit(json.dumps(cause))
+        except RecursionError:
+            self.error = "an error that is nested too deeply to read"
+
     def _count(self, usage: Any) -> None:
         # Each figure is a running total, so a later one replaces an earlier one.
         if isinstance(usage, dict):
-            self._counts |= {name: n for name, n in usage.items() if isinstance(n, int)}
+            self._counts |= {k: n for k, n in usage.items() if type(n) is int and n < _MAX_TOKENS}
             self._count(usage.get("input_tokens_details") or usage.get("prompt_tokens_details"))
 
     @property
@@ -121,4 +130,5 @@ class Reply:
         if "prompt_tokens" not in counts:  # Anthropic's input leaves out the cache.
             total += count("cache_read_input_tokens") + written
         output = count("completion_tokens", "candidatesTokenCount", "output_tokens")
+        total = max(total, cached + written)  # Or the rest of the input would cost less than 0.
         return Tokens(total, cached, written, output + count("thoughtsTokenCount"))

@@ -2,13 +2,14 @@
 
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from lightsage.core.errors import LeaseLostError, LightsageError, StoreError
 from lightsage.core.ids import new_id
-from lightsage.core.logging import logger
+from lightsage.core.logging import log_exception, logger
 from lightsage.core.settings import Settings
 from lightsage.runner.cluster import connect
 from lightsage.runner.duty import FLUSH_SECONDS
@@ -99,12 +100,11 @@ class _Term:
 
     def _keep_lease(self) -> None:
         while not self._ended.wait(min(self._settings.lease_seconds / 4, 1)):
-            try:
-                self._queue.beat()
-            except LeaseLostError:
-                self._ended.set()
-            except StoreError:
-                pass  # Nobody counts an outage against us.
+            with _surviving():  # Nobody counts an outage against us.
+                try:
+                    self._queue.beat()
+                except LeaseLostError:
+                    self._ended.set()
 
     def _watch_others(self) -> None:
         watch = LeaseWatch(self._database)
@@ -114,7 +114,7 @@ class _Term:
     def _sweep_pods(self) -> None:
         """A worker that was killed with its whole machine leaves pods that have ended."""
         while self._settings.backend == "kubernetes":
-            with suppress(LightsageError):
+            with _surviving():
                 from lightsage.backends.kubernetes.sweeping import sweep
 
                 sweep(connect(self._settings))
@@ -165,7 +165,18 @@ class _Term:
             shift.close()
 
 
+@contextmanager
+def _surviving() -> Iterator[None]:
+    """For one turn of a thread that nobody would start again."""
+    try:
+        yield
+    except LightsageError:
+        pass
+    except Exception:
+        log_exception("internal_error", str)
+
+
 def watch_leases(watch: LeaseWatch) -> None:
-    with suppress(StoreError):
+    with _surviving():
         for worker_id in watch.look():
             logger().warning("worker_given_up", worker=worker_id)

@@ -1,14 +1,18 @@
 """One worker's part in a queued run."""
 
 import threading
+import time
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from functools import cached_property
 
 from pydantic import SecretStr
 
-from lightsage.core.errors import CancelledError, LightsageError, StoreError
+from lightsage.backends.base import RUN_LABEL, WORKER_LABEL
+from lightsage.backends.docker import remove_container
+from lightsage.backends.engine import Engine
+from lightsage.core.errors import CancelledError, LightsageError, SandboxLostError, StoreError
 from lightsage.core.ids import now
 from lightsage.core.masking import Masker
 from lightsage.core.settings import Settings
@@ -28,6 +32,7 @@ from lightsage.store import Store
 from lightsage.store.queue import Claim, Prepared, Queue
 from lightsage.store.vault import Vault
 
+_HEAR_SECONDS = 0.15
 _HOST_LEFT = Failure(
     phase="runner",
     code="worker_stopped",
@@ -43,6 +48,8 @@ class Shift(Duty):
         self._vault = Vault(settings)
         self._setting_up = threading.Lock()
         self._stack = ExitStack()
+        self._clients = ExitStack()
+        self._heard = 0.0
         self._context: JudgeContext | None = None
         self._hosting = False
         self.unfit = False
@@ -79,6 +86,7 @@ class Shift(Duty):
             changed(True)
         self._jobs.discard(claim.result_id)
         self._judging.discard(claim.result_id)
+        self._close_clients()
         changed(False)
 
     def _hear(self, context: JudgeContext, result_id: str) -> None:
@@ -89,6 +97,7 @@ class Shift(Duty):
         with self._setting_up:
             if not self._context and self._plan:
                 self._context = JudgeContext(self._plan, self._store, self._journal, self._cancel)
+                self._clients.callback(_hang_up, self._context.models, "client")
         return self._context
 
     @cached_property
@@ -105,6 +114,8 @@ class Shift(Duty):
             self.note(f"A worker cannot take this run: {self._masker.text(error.message)}")
             return None
         self._masker = plan.masker
+        if plan.docker:
+            self._clients.callback(_hang_up, plan.docker, "api", "patient")
         self._judges = threading.Semaphore(min(plan.request.concurrency, MAX_JUDGES))
         return plan
 
@@ -127,7 +138,10 @@ class Shift(Duty):
             raise CancelledError
         image = cached_image(plan, self, left.versions, self._cancel)
         context = RunContext(plan, self._store, self._journal, image, self, self._cancel)
+        self._clients.callback(_hang_up, context.models, "client")
         self._stack.callback(tidy_images, context)
+        if not plan.cluster:
+            self._stack.callback(self._remove_unstarted, plan.engine)
         self._stack.enter_context(closing(context.backend))
         context.commit = left.commit
         context.models.warm_up()
@@ -157,6 +171,16 @@ class Shift(Duty):
         handed_on = self._vault.seal_json(context.handed_on)
         return left._replace(image_id=image_id, handed_on=handed_on)
 
+    def _remove_unstarted(self, engine: Engine) -> None:
+        """A container removes itself only once it has run, and a worker may die before that."""
+        wanted = {"label": f"{RUN_LABEL}={self.run_id}", "status": "created"}
+        with suppress(SandboxLostError):
+            with engine.explained():
+                found = engine.api.containers(all=True, filters=wanted)
+            for container in found:
+                if container["Labels"].get(WORKER_LABEL) not in self._queue.colleagues():
+                    remove_container(engine, container["Id"])
+
     def _stop(self, rest: Status, cause: Failure) -> None:
         if not self._stopped:
             self._queue.stop(self.run_id, rest, cause)
@@ -173,7 +197,9 @@ class Shift(Duty):
 
     def is_over(self, *, draining: bool) -> bool:
         """Also hears what other processes have done to the run."""
-        busy, run = self.is_busy, self._queue.standing(self.run_id)
+        if (busy := self.is_busy) and time.monotonic() - self._heard < _HEAR_SECONDS:
+            return False  # It is asked whenever an attempt of any run ends.
+        self._heard, run = time.monotonic(), self._queue.standing(self.run_id)
         if run.cancelled and not self._cancel.is_set():
             self.note(CANCELLING)
             self.abandon()
@@ -201,8 +227,21 @@ class Shift(Duty):
             self._stack.close()
         self.flush()
         self._journal.closed = True
+        self._close_clients()
         with self._stopping_on_error():
             if self.store_error and self._stopped:  # What it could not store, no other could.
                 self._queue.stop(self.run_id, *self._stopped)
             self._queue.leave(self.run_id)
             self.has_left = True
+
+    def _close_clients(self) -> None:
+        """A judge may outlast a cancelled shift, and then does this itself."""
+        if self._journal.closed and not self._jobs:
+            with self._setting_up:
+                self._clients.close()
+
+
+def _hang_up(owner: object, *clients: str) -> None:
+    """Some are made only on first use."""
+    for name in vars(owner).keys() & clients:
+        getattr(owner, name).close()

@@ -3,11 +3,13 @@
 import re
 import signal
 from contextlib import closing, suppress
+from pathlib import Path
 
 import psycopg
 import pytest
 from docker.errors import APIError
 
+from lightsage.backends.base import WORKER_LABEL
 from tests.support.cli import Lightsage, wait_until
 from tests.support.engine import containers, remove_run_images
 from tests.support.postgres import Postgres
@@ -35,6 +37,13 @@ def start_worker(server, slots, lease=30):
 def query(server, sql):
     with psycopg.connect(server.operator.env["LIGHTSAGE_DATABASE_URL"]) as connection:
         return [row[0] for row in connection.execute(sql)]
+
+
+def unix_sockets(pid):
+    """Those to the engine, since the database is reached over TCP."""
+    inodes = {line.split()[6] for line in Path("/proc/net/unix").read_text().splitlines()}
+    held = (link.resolve().name for link in Path(f"/proc/{pid}/fd").iterdir())
+    return [name for name in held if name.removeprefix("socket:[").removesuffix("]") in inodes]
 
 
 @pytest.mark.timeout(600)
@@ -138,3 +147,15 @@ def test_worker_with_the_wrong_key_leaves_the_run_to_another(team, engine):
     good.popen.send_signal(signal.SIGCONT)
 
     assert ended(http, run_id)["progress"]["completed"] == 1
+
+
+def test_run_leaves_no_connection_and_no_container_that_a_lost_worker_never_started(team, engine):
+    http, body = team.http(team.key()), {"prompts": "Do it.", "agent": "command:true"}
+    run_id = http.post("/v2/eval-runs", json=body).json()["id"]
+    labels = {"lightsage.run": run_id, WORKER_LABEL: "worker_lost"}
+    engine.api.create_container("lightsage-test:busybox", labels=labels)
+    worker = start_worker(team, 1)
+    ended(http, run_id)
+
+    assert containers(engine, run_id) == []
+    wait_until(lambda: not unix_sockets(worker.popen.pid), 10)

@@ -10,6 +10,7 @@ from lightsage.core.errors import LeaseLostError, OutageError
 from lightsage.core.settings import Settings
 from lightsage.models.event import Event
 from lightsage.models.request import EvalSpec
+from lightsage.runner.fleet import watch_leases
 from lightsage.store import Store
 from lightsage.store.journal import Journal
 from lightsage.store.leases import LeaseWatch
@@ -143,3 +144,18 @@ def test_worker_that_froze_in_the_middle_of_a_statement_loses_its_turn(postgres,
         connection.execute(text("SET idle_in_transaction_session_timeout = 0"))
         assert watch.look() == ["frozen"]
         connection.execute(text("SELECT 1"))
+
+
+def test_watching_leases_outlasts_a_fault_of_our_own(store_settings, capsys):
+    worker(store_settings, "silent", 0)
+    watch = LeaseWatch(database := Store(store_settings).database)
+    watch_leases(watch)
+    database.evict = lambda _: 1 / 0
+    watch_leases(watch)
+    del database.evict
+    for _ in range(2):
+        watch_leases(watch)
+
+    logged = capsys.readouterr().err
+    assert "ZeroDivisionError" in logged
+    assert "worker_given_up" in logged

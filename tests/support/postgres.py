@@ -56,6 +56,12 @@ class Postgres:
             connection.execute(f"CREATE DATABASE {name}")
         return f"{server}/{name}"
 
+    def written(self, url):
+        """A dump of that database, with its binary columns as text, and the server's log."""
+        env = os.environ | {"PGOPTIONS": "-c bytea_output=escape"}
+        dump = subprocess.check_output([_programs() / "pg_dump", url], env=env)
+        return dump + (self._folder / "log").read_bytes()
+
     def close(self):
         self.control("stop")
         shutil.rmtree(self._folder)

@@ -140,6 +140,9 @@ def _name(stream: Stream) -> str:
 def remove_container(engine: Engine, container: str) -> None:
     # It may be gone or going already; with no engine there is nothing more to try.
     with suppress(SandboxLostError), engine.explained(), suppress(APIError):
+        if engine.is_podman:  # Its forced removal asks first, and waits ten seconds.
+            with suppress(APIError):
+                engine.api.kill(container)
         engine.api.remove_container(container, force=True, v=True)
 
 

@@ -1,6 +1,7 @@
 """The connection to Docker, and its errors in our words."""
 
 import io
+import re
 import tarfile
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -22,6 +23,9 @@ from lightsage.core.text import one_line
 
 IMAGE_LABEL = "lightsage.image"
 _BROKEN = (DockerException, OSError, urllib3.exceptions.HTTPError)
+# Each in Docker's spelling and in Podman's.
+_STEP = re.compile(r"Step \d|(?:\[\d+/\d+] )?STEP \d")
+_CHATTER = (" --->", "Removing intermediate", "--> ")
 
 
 class BuildError(Exception):
@@ -61,6 +65,12 @@ class Engine:
     def architecture(self) -> str:
         with self.explained():
             return str(self.api.version()["Arch"])
+
+    @cached_property
+    def is_podman(self) -> bool:
+        with self.explained():
+            parts = self.api.version().get("Components") or ()
+        return any(part["Name"] == "Podman Engine" for part in parts)
 
     @contextmanager
     def explained(self) -> Iterator[None]:
@@ -142,11 +152,17 @@ class Engine:
                     full = "no space left on device" in (text + error).lower()
                     raise disk_full() if full else BuildError(one_line(text[-600:], 600))
                 line = event.get("stream", "").replace("\x1b[91m", "").replace("\x1b[0m", "")
-                if line.startswith("Step "):
+                if _STEP.match(line):
                     output.clear()
                     step(one_line(line, 70))
-                elif line.strip() and not line.startswith((" --->", "Removing intermediate")):
+                elif line.strip() and not line.startswith(_CHATTER):
                     output.append(line.strip())
+
+
+def tags_of(image: dict[str, Any]) -> list[str]:
+    """Podman puts a registry before even a local name."""
+    tags = image.get("RepoTags") or ()
+    return [re.sub(r"^(?:docker\.io/library|localhost)/", "", tag) for tag in tags]
 
 
 def error_in(event: dict[str, Any]) -> str | None:

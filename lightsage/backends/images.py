@@ -22,7 +22,7 @@ from lightsage.agents.base import Harness, Platform
 from lightsage.backends.base import Image, Notes, SandboxOptions, sandbox_program
 from lightsage.backends.commands import Collector, Command
 from lightsage.backends.docker import DockerBackend
-from lightsage.backends.engine import BuildError, Engine
+from lightsage.backends.engine import BuildError, Engine, tags_of
 from lightsage.backends.host_network import TRUST, HostNetwork
 from lightsage.backends.sandbox import LastWill, Sandbox
 from lightsage.core.errors import LightsageError
@@ -44,6 +44,7 @@ _SOURCE = Path(sandbox_package.__file__).parent
 _FETCH_SECONDS = 1800
 _NPMRC = {"npm_config_userconfig": f"{PRIVATE}/npmrc"}
 _NOTE_USE_AFTER = timedelta(days=1)
+USED = r"-used-(\d{8})"
 _APT = "! command -v apt-get || { apt-get update && apt-get install -y --no-install-recommends"
 _NETWORK_REMEDY = "Check that this machine reaches its package registries, then run it again."
 
@@ -87,9 +88,21 @@ def default_image_is_built(engine: Engine) -> bool:
 
 
 def last_used(image: dict[str, Any]) -> datetime:
-    """To within a day: a cached image is tagged again when used, and the engine notes when."""
+    """To within a day: a cached image gets a second, dated tag when it is used."""
     tagged = (image.get("Metadata") or {}).get("LastTagTime") or image["Created"]
-    return max(datetime.fromisoformat(tagged), datetime.fromisoformat(image["Created"]))
+    days = [f"{day}T00Z" for day in re.findall(USED, " ".join(tags_of(image)))]
+    return max(map(datetime.fromisoformat, [image["Created"], tagged, *days]))
+
+
+def note_use(engine: Engine, image: dict[str, Any], tag: str) -> None:
+    """Giving it the same tag again leaves no mark in containerd's image store, or in Podman's."""
+    if now() - last_used(image) > _NOTE_USE_AFTER:
+        repository, _, version = tag.partition(":")
+        with engine.explained():
+            engine.api.tag(image["Id"], repository, f"{version}-used-{now():%Y%m%d}")
+        for earlier in tags_of(image):
+            if re.search(USED, earlier):
+                engine.remove_image(earlier)
 
 
 def _installer_script(name: str) -> str:
@@ -136,9 +149,7 @@ class Images:
         if not (found := found or self._engine.inspect(tag)):
             message = f"The image {tag} was built, but the engine does not have it."
             raise LightsageError("image_build_failed", message, "Run it again.")
-        if now() - last_used(found) > _NOTE_USE_AFTER:
-            with self._engine.explained():
-                self._engine.api.tag(found["Id"], f"lightsage-{kind}", tag.partition(":")[2])
+        note_use(self._engine, found, tag)
         return found
 
     def _build(self, tag: str, what: str, files: dict[str, bytes], **args: str) -> None:

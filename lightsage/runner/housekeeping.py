@@ -11,8 +11,8 @@ from typing import Any
 
 from lightsage.backends.base import RUN_LABEL
 from lightsage.backends.docker import HOME_LABEL
-from lightsage.backends.engine import IMAGE_LABEL, Engine
-from lightsage.backends.images import last_used
+from lightsage.backends.engine import IMAGE_LABEL, Engine, tags_of
+from lightsage.backends.images import USED, last_used
 from lightsage.core.errors import CancelledError, SandboxLostError
 from lightsage.core.ids import now
 from lightsage.core.settings import Settings
@@ -24,7 +24,7 @@ from lightsage.store.liveness import RunLock
 
 # Those of the last few runs stay, for `eval-runs shell` and `--retry-errors`.
 _RUN_IMAGES_KEPT = 5
-_CACHED = re.compile(r"lightsage-(?!run:)[a-z]+:[0-9a-f]{16}")
+_CACHED = re.compile(rf"lightsage-(?!run:)[a-z]+:[0-9a-f]{{16}}(?:{USED})?")
 _RESUMABLE = ("cancelled", "interrupted")
 
 
@@ -74,7 +74,7 @@ def run_images(engine: Engine, store: Store, settings: Settings, *, all_: bool) 
         found = engine.api.images(RUN_IMAGES, filters={"label": f"{HOME_LABEL}={settings.home_id}"})
     tags = []
     for image in sorted(found, key=lambda image: image["Created"], reverse=True):
-        for tag in image["RepoTags"] or ():
+        for tag in tags_of(image):
             repository, _, run_id = tag.partition(":")
             if repository == RUN_IMAGES and not _is_live(store, settings, run_id):
                 run = store.runs.find(run_id)
@@ -102,7 +102,7 @@ def unused_cached_images(engine: Engine, store: Store, days: int) -> list[str]:
     with engine.explained():
         found = engine.api.images(filters={"label": IMAGE_LABEL})
     found.sort(key=lambda image: image["Created"], reverse=True)  # Children before their parents.
-    tags = [tag for image in found for tag in image["RepoTags"] or () if _CACHED.fullmatch(tag)]
+    tags = [tag for image in found for tag in tags_of(image) if _CACHED.fullmatch(tag)]
     oldest = now() - timedelta(days=days)
     return [tag for tag in tags if (image := engine.inspect(tag)) and last_used(image) < oldest]
 

@@ -4,13 +4,18 @@ import hashlib
 import itertools
 import json
 import resource
+import secrets
 import signal
 import subprocess
 import sys
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
 
+from lightsage.backends import images
+from lightsage.backends.engine import BuildError, tags_of
+from lightsage.core.ids import now
 from tests.support.cli import wait_until
 from tests.support.engine import containers, engine_error
 from tests.support.model import CLAUDE
@@ -127,6 +132,39 @@ def test_full_store_stops_the_run_and_keeps_what_was_saved(lightsage, engine, ou
     assert containers(engine, process.run_id) == []
     progress = lightsage.retrieve().json["progress"]
     assert (progress["completed"], progress["cancelled"] + progress["interrupted"]) == (2, 7)
+
+
+def test_use_of_an_image_is_noted_in_one_dated_tag(engine, monkeypatch):
+    tag = f"lightsage-test:{secrets.token_hex(8)}"
+    dockerfile = f"FROM lightsage-test:busybox\nLABEL own={tag}"
+    engine.build(tag, {"Dockerfile": dockerfile.encode()}, {}, lambda _: None)
+    try:
+        for days, count in ((0, 1), (5, 2), (9, 2), (9, 2)):
+            then = now() + timedelta(days=days)
+            monkeypatch.setattr(images, "now", lambda then=then: then)
+            images.note_use(engine, engine.inspect(tag), tag)
+
+            assert then - images.last_used(engine.inspect(tag)) <= timedelta(days=1)
+            assert len(tags_of(engine.inspect(tag))) == count
+    finally:
+        for name in tags_of(engine.inspect(tag)):
+            engine.remove_image(name)
+
+
+def test_failed_build_quotes_only_its_last_step(engine):
+    dockerfile = b"FROM lightsage-test:busybox\nRUN echo early\nRUN echo late; exit 1"
+    steps = []
+    with pytest.raises(BuildError, match=r"^late"):
+        engine.build("lightsage-test:failed", {"Dockerfile": dockerfile}, {}, steps.append)
+
+    assert len(steps) >= 3
+
+
+def test_tags_are_read_without_podmans_registries():
+    tags = ["docker.io/library/a:1", "localhost/b:1", "c:1", "example.com/d:1"]
+
+    assert tags_of({"RepoTags": tags}) == ["a:1", "b:1", "c:1", "example.com/d:1"]
+    assert tags_of({"RepoTags": None}) == []
 
 
 def use_context(lightsage, address):

@@ -10,6 +10,7 @@ import tempfile
 import threading
 from contextlib import closing, suppress
 
+from lightsage.backends.engine import tags_of
 from lightsage.backends.images import DEBIAN, LOCAL_DEBIAN
 from lightsage.core.settings import Settings
 from tests.support.cli import wait_until
@@ -81,7 +82,7 @@ def remove_sandbox(engine, hostname):
 def run_images(engine, lightsage):
     home = Settings({"LIGHTSAGE_HOME": str(lightsage.home)}).home_id
     images = engine.api.images("lightsage-run", filters={"label": f"lightsage.home={home}"})
-    return [tag for image in images for tag in image["RepoTags"]]
+    return [tag for image in images for tag in tags_of(image)]
 
 
 def remove_run_images(engine, lightsage):
@@ -96,8 +97,8 @@ class Outside:
         self._api = api = engine.api
         self._id = api.create_container("lightsage-test:mcp", ["bash", "-c", script])["Id"]
         api.start(self._id)
-        networks = api.inspect_container(self._id)["NetworkSettings"]["Networks"]
-        self.url = f"http://{networks['bridge']['IPAddress']}:8000"
+        (network,) = api.inspect_container(self._id)["NetworkSettings"]["Networks"].values()
+        self.url = f"http://{network['IPAddress']}:8000"
         wait_until(lambda: re.search("Serving HTTP|running on", self._log()))
 
     def _log(self):

@@ -38,9 +38,9 @@ IMAGE, SECRET = "lightsage-test:busybox", "made-up-soak-secret-7f3a"
 ASK = {"model": "claude-opus-4-8", "stream": True, "messages": [{"role": "user", "content": "%s"}]}
 # Each start of an agent has a mark of its own, which the provider and the judge get to see.
 AGENT = f"""command:mark="mark:$LIGHTSAGE_ATTEMPT_ID:$(hostname)"; echo "$mark $TOKEN" | tee answer
-[ $((LIGHTSAGE_REPEAT_INDEX % 2)) = 1 ] || wget -qO /dev/null "$ANTHROPIC_BASE_URL/v1/messages" \
+[ $((LIGHTSAGE_REPEAT_INDEX % 2)) = 1 ] || wget -Y off -qO /dev/null \
 --header "x-api-key: $ANTHROPIC_API_KEY" --header "content-type: application/json" \
---post-data "$(printf '{json.dumps(ASK)}' "$mark")" || true"""
+--post-data "$(printf '{json.dumps(ASK)}' "$mark")" "$ANTHROPIC_BASE_URL/v1/messages" || true"""
 EVAL = {"agent": AGENT, "image": IMAGE, "judge": "It answers.", "concurrency": WORKERS * SLOTS}
 EVAL |= {"setup_command": 'echo "in $TOKEN"', "cleanup_command": 'echo "out $TOKEN"'}
 
@@ -188,6 +188,7 @@ class Soak:
             - self.count(places)
             + self.count(twice.format(verdict)),
             "agents unseen by the provider": self.attempts - len(starts),
+            "gateway unused": int(not self.count("events WHERE body->'data'->>'payer' = 'agent'")),
             "agents run again for no cause": sum(len(starts[a]) > 1 + excused[a] for a in starts)
             + self.count(twice.format("type = 'phase' AND message = 'agent'")),
             "verdicts changed": len(self.verdicts) - len({row[0] for row in self.verdicts}),

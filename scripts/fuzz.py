@@ -11,7 +11,7 @@ import struct
 import time
 import traceback
 from functools import partial
-from itertools import count, groupby, pairwise
+from itertools import count, pairwise
 from pathlib import Path
 from random import Random
 from types import SimpleNamespace
@@ -175,13 +175,15 @@ def harness(name, rng):
             output.feed(1, piece)
         result.output = output.close()
         recorder.save()
-        # Plain text comes in pieces of any size.
-        texts = sorted((e for e in events if "piece" in e.data), key=lambda e: e.type)
-        joined = ["".join(e.message for e in same) for _, same in groupby(texts, lambda e: e.type)]
+        # Plain text comes in pieces of any size. Another event ends what the agent was saying.
+        noise = "".join(e.message for e in events if e.type == "stderr")
+        said = "".join(
+            e.message if "piece" in e.data else "\n" for e in events if e.type != "stderr"
+        )
         whole = [json.loads(e.model_dump_json()) for e in events if "piece" not in e.data]
         stored([event.data for event in events])
         ending = MASKER.data([transcript.finished, transcript.error, transcript.mcp_fault])
-        return stored([joined, whole, ending, result.model_dump()])
+        return stored([noise, said, whole, ending, result.model_dump()])
 
     stderr = damaged(rng, "server unavailable key=s\nrequired MCP server failed to initialize: s\n")
     lines = rng.choice([STREAMS[name], rng.choices(STREAMS[name], k=6)])

@@ -63,7 +63,8 @@ def test_short_secret_is_masked_across_a_line_of_base64():
 
 
 def test_marker_in_the_output_stays_whole_at_any_split():
-    masker, data = masker_of("hunter2-hunter2"), b"[secret:KEY] hunter2-hunter2" + b"." * 99
+    masker = masker_of("hunter2-hunter2")
+    data = (b"." * 99).join([b"hunter2-hunter2", b"[secret:KEY]", b""])
     for at in range(len(data)):
         stream = MaskedStream(masker)
 

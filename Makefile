@@ -2,7 +2,7 @@ BIN := .venv/bin
 WITH_DOCKER := $(BIN)/python scripts/with_docker.py
 ON_CLUSTER := $(BIN)/pytest --kubernetes
 
-.PHONY: install demo demo-findings test test-kubernetes lint bench bench-kubernetes local-judge stop-engine
+.PHONY: install demo demo-findings test test-kubernetes lint bench bench-kubernetes soak fuzz local-judge stop-engine
 
 install: .venv/installed
 
@@ -35,11 +35,18 @@ bench: install
 	$(WITH_DOCKER) $(BIN)/python benchmarks/gateway.py
 	$(BIN)/python benchmarks/reports.py
 	$(WITH_DOCKER) $(BIN)/python benchmarks/server.py
+	$(WITH_DOCKER) $(BIN)/python benchmarks/surfaces.py
 	$(BIN)/python benchmarks/suites.py
 
 bench-kubernetes: install
 	$(WITH_DOCKER) scripts/cluster.sh with $(BIN)/python benchmarks/pods.py
 	$(WITH_DOCKER) $(BIN)/python benchmarks/many_pods.py
+
+soak: install
+	$(WITH_DOCKER) $(BIN)/python benchmarks/soak.py $(ARGS)
+
+fuzz: install
+	$(BIN)/python scripts/fuzz.py --seconds 600 $(ARGS)
 
 local-judge: install
 	@$(BIN)/python scripts/local_judge.py $(ARGS)

@@ -26,7 +26,10 @@ class Command:
     """Columns and rows."""
 
     def request(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "stdin"}
+        fields = {name: value for name, value in vars(self).items() if name != "stdin"}
+        # Or only its last line could fail.
+        strict = self.role in ("setup", "check") and "\n" in self.script.strip()
+        return fields | {"script": "set -e; " * strict + self.script}
 
 
 class Ending(Model):

@@ -22,7 +22,7 @@ from lightsage.backends.base import (
     shared_memory,
 )
 from lightsage.backends.engine import IMAGE_LABEL, Engine
-from lightsage.core.errors import CancelledError, SandboxLostError
+from lightsage.core.errors import CancelledError, SandboxLostError, out_of_memory
 from lightsage.core.text import one_line
 
 # Several stores may share an engine. This says whose a container or a run's image is.
@@ -208,9 +208,7 @@ class DockerStream:
                 "sandbox_stopped", "The sandbox's container was stopped or removed from outside."
             )
         if "oom" in actions:
-            return SandboxLostError(
-                "out_of_memory", "The sandbox ran out of memory.", "Raise --memory."
-            )
+            return out_of_memory()
         said = one_line(self._stderr.decode(errors="replace")[-300:], 300)
         return SandboxLostError("sandbox_lost", f"The sandbox was lost. {said}".strip())
 

@@ -56,6 +56,10 @@ class Engine:
         """For pulls, builds and commits, which take as long as they take."""
         return self._connect(None, self.api.api_version)
 
+    def close(self) -> None:
+        for client in filter(None, (self.api, vars(self).get("patient"))):
+            client.close()
+
     @cached_property
     def info(self) -> dict[str, Any]:
         with self.explained():

@@ -24,7 +24,7 @@ from lightsage.backends.commands import Collector, Command
 from lightsage.backends.docker import DockerBackend
 from lightsage.backends.engine import BuildError, Engine, tags_of
 from lightsage.backends.host_network import TRUST, HostNetwork
-from lightsage.backends.sandbox import LastWill, Sandbox
+from lightsage.backends.sandbox import Sandbox, greeted
 from lightsage.core.errors import LightsageError
 from lightsage.core.ids import new_id, now
 from lightsage.core.masking import Masker
@@ -352,9 +352,8 @@ class Images:
         options = SandboxOptions(image, network="host")
         with (
             closing(DockerBackend(self._engine, new_id("image"))) as backend,
-            Sandbox(backend, options, threading.Event()) as sandbox,
+            greeted(backend, options, threading.Event()) as sandbox,
         ):
-            sandbox.greet(LastWill())
             yield backend, sandbox
 
     def _run(self, sandbox: Sandbox, script: str, env: dict[str, str]) -> CommandResult:

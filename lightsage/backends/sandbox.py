@@ -4,6 +4,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
 
@@ -266,6 +267,16 @@ class Sandbox:
                 self._relay.receive(op, header["connection"], header.get("port"), payload)
             else:
                 self._frames.append((op, header, payload))
+
+
+@contextmanager
+def greeted(
+    backend: Backend, options: SandboxOptions, cancel: threading.Event
+) -> Iterator[Sandbox]:
+    """One with nothing to clean up."""
+    with Sandbox(backend, options, cancel) as sandbox:
+        sandbox.greet(LastWill())
+        yield sandbox
 
 
 def start_timeout(seconds: float) -> SandboxLostError:

@@ -4,6 +4,7 @@ import gc
 import io
 import os
 import sys
+from importlib import import_module
 from typing import Annotated
 
 import typer
@@ -12,20 +13,17 @@ from lightsage import __version__
 from lightsage.cli.output import CLOSED_PIPE, format_in, report
 from lightsage.core.errors import LightsageError
 
+_GROUPS = {
+    "evals": ("evals", "app"),
+    "eval-runs": ("eval_runs", "app"),
+    "agents": ("machine", "agents"),
+    "connections": ("connections", "app"),
+    "studio": ("studio", "app"),
+}
+
 
 def _build(wanted: str, *, has_entry: bool) -> typer.Typer:
     """Typer takes a while over each command, so only the `wanted` group gets its own."""
-    from lightsage.cli import (
-        connections,
-        eval_runs,
-        evals,
-        files,
-        judge_check,
-        machine,
-        saved,
-        studio,
-    )
-
     app = typer.Typer(
         help="Find out whether coding agents can finish real tasks with your product.",
         add_completion=False,
@@ -35,20 +33,19 @@ def _build(wanted: str, *, has_entry: bool) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     app.callback()(_options)
-    groups = {"evals": evals.app, "eval-runs": eval_runs.app, "agents": machine.agents}
-    groups |= {"connections": connections.app, "studio": studio.app}
-    if has_entry:
-        from lightsage.cli import entry
+    if wanted in _GROUPS:
+        module, name = ("entry", "app") if has_entry and wanted == "evals" else _GROUPS[wanted]
+        app.add_typer(getattr(import_module(f"lightsage.cli.{module}"), name), name=wanted)
+        return app
+    from lightsage.cli import files, judge_check, machine, saved
 
-        groups["evals"] = entry.app
-    for name, group in groups.items():
-        app.add_typer(group if name == wanted else typer.Typer(help=group.info.help), name=name)
+    for group, (module, name) in _GROUPS.items():
+        text = getattr(import_module(f"lightsage.cli.{module}"), name).info.help
+        app.add_typer(typer.Typer(help=text), name=group)
     for name, of in saved.CATALOGUES.items():
         app.add_typer(saved.group(of) if name == wanted else typer.Typer(help=of.help), name=name)
-    if wanted not in (*groups, *saved.CATALOGUES):
-        app.add_typer(files.app)
-        app.add_typer(machine.app)
-        app.add_typer(judge_check.app)
+    for loose in () if wanted in saved.CATALOGUES else (files, machine, judge_check):
+        app.add_typer(loose.app)
     return app
 
 
@@ -79,6 +76,7 @@ def main() -> None:
         code = CLOSED_PIPE
     if code == CLOSED_PIPE:  # Or Python's own flush at exit complains.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    gc.freeze()  # Or the interpreter takes a tenth of a second to free what the system will.
     sys.exit(code)
 
 

@@ -20,6 +20,11 @@ def monitor(call: Call, run_id: str, after_id: int) -> int:
     run_ids = follower.watch_all() if run_id == ANY_RUN else [api.snapshot(run_id).run.id]
     if not run_ids:
         Progress().note("No run is active.")
+        for last in api.list_runs(limit=1).data:  # It may have ended just before we looked.
+            passed = f"{last.summary.passed}/{last.summary.planned} passed"
+            Progress().note(
+                f"The latest is {last.status}, {passed}. Pass --run-id for its exit code."
+            )
         return 0
     try:
         if pretty:

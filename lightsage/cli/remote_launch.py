@@ -39,9 +39,8 @@ def _carry_out(call: Call, start: Callable[[Given], Run | PlanView]) -> int:
     if isinstance(run, PlanView):
         show(run, call.output, lambda: plans.print_plan(run))
         return 0
-    detach = TypeAdapter(bool).validate_python(
-        said[-1] if said else False
-    )  # The server has taken it.
+    # The server has validated it.
+    detach = TypeAdapter(bool).validate_python(said[-1] if said else False)
     with started(run.id) as signals:
         if not run.completed_at:
             follow(call, run.id, signals, detach=detach)

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -10,9 +10,6 @@ from lightsage.cli import suites
 from lightsage.cli.options import Call, command
 from lightsage.cli.output import show
 from lightsage.core.errors import LightsageError
-
-if TYPE_CHECKING:
-    from lightsage.models.team import ApiKey, Project
 
 app = typer.Typer(help="A server for a team, and the suites of deployed applications.")
 keys = typer.Typer(help="API keys. Each belongs to one project.")
@@ -99,11 +96,12 @@ def create_key(
 @command(keys, "list", local=True)
 def list_keys(call: Call) -> None:
     """List them, newest first."""
+    from lightsage.cli.views.team import print_keys
     from lightsage.models.base import Page
     from lightsage.store import Store
 
     found = Store(call.settings).access.keys()
-    show(Page[Any](data=found), call.output, lambda: _print_keys(found))
+    show(Page[Any](data=found), call.output, lambda: print_keys(found))
 
 
 @command(keys, "revoke", local=True)
@@ -113,29 +111,22 @@ def revoke_key(
     flagged: Annotated[str | None, typer.Option("--key-id", "--id", help="The same.")] = None,
 ) -> None:
     """End a key, and the browser sessions that it signed in. Its runs go on."""
+    from lightsage.cli.views.team import print_keys
     from lightsage.store import Store
 
     key = Store(call.settings).access.revoke(key_id or flagged or "")
-    show(key, call.output, lambda: _print_keys([key]))
-
-
-def _print_keys(found: "list[ApiKey]") -> None:
-    from lightsage.cli.views.terminal import columns
-
-    rows = [
-        [k.id, k.project, k.name, "revoked" if k.revoked_at else " ".join(k.scopes)] for k in found
-    ]
-    columns(["Id", "Project", "Name", "Scopes"], rows)
+    show(key, call.output, lambda: print_keys([key]))
 
 
 @command(projects, "list", local=True)
 def list_projects(call: Call) -> None:
     """List those that have a key or a limit."""
+    from lightsage.cli.views.team import print_projects
     from lightsage.models.base import Page
     from lightsage.store import Store
 
     found = Store(call.settings).projects.all()
-    show(Page[Any](data=found), call.output, lambda: _print_projects(found))
+    show(Page[Any](data=found), call.output, lambda: print_projects(found))
 
 
 @command(projects, "limit", local=True)
@@ -150,24 +141,9 @@ def limit_project(
     ] = None,
 ) -> None:
     """Set or lift a project's limits. Runs that are under way heed them too."""
+    from lightsage.cli.views.team import print_projects
     from lightsage.service.team import limit_project
 
     given = {"max_concurrency": max_concurrency, "max_monthly_cost": max_monthly_cost}
     project = limit_project(call.settings, name, {k: v for k, v in given.items() if v is not None})
-    show(project, call.output, lambda: _print_projects([project]))
-
-
-def _print_projects(found: "list[Project]") -> None:
-    from lightsage.cli.views.terminal import columns
-    from lightsage.core.words import dollars
-
-    rows = [
-        [
-            project.name,
-            str(project.max_concurrency or "-"),
-            "-" if project.max_monthly_cost is None else dollars(project.max_monthly_cost),
-            dollars(project.spent_this_month),
-        ]
-        for project in found
-    ]
-    columns(["Project", "At a time", "Monthly cap", "Spent"], rows)
+    show(project, call.output, lambda: print_projects([project]))

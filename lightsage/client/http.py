@@ -49,7 +49,7 @@ class Http:
         self._patience = 0
 
     def call(self, operation: Operation, arguments: dict[str, Any]) -> Any:
-        kind, path, options = arguments.pop("kind", None), operation.path, {}
+        kind, path, content = arguments.pop("kind", None), operation.path, None
         for name in [name for name in arguments if f"{{{name}}}" in path]:
             path = path.replace(f"{{{name}}}", _segment(arguments.pop(name)))
         if "given" in arguments or arguments.get("baseline") is not None:
@@ -57,12 +57,12 @@ class Http:
 
             sender = Sender(self._settings, self._upload)
             if "given" in arguments:
-                options["content"] = json.dumps(sender.body(arguments.pop("given"), kind))
+                content = json.dumps(sender.body(arguments.pop("given"), kind))
             else:
                 arguments["baseline"] = sender.baseline(arguments["baseline"])
         if body := arguments.pop("body", None):
-            options["content"] = json.dumps(body.model_dump(exclude_unset=True))
-        headers = {"Content-Type": "application/json"} if options else {}
+            content = json.dumps(body.model_dump(exclude_unset=True))
+        headers = {"Content-Type": "application/json"} if content else {}
         if "idempotency_key" in operation.signature.parameters:
             headers["Idempotency-Key"] = arguments.pop("idempotency_key", "") or secrets.token_hex()
         request = self._client.build_request(
@@ -70,9 +70,10 @@ class Http:
             self.connection.api_url + path.replace("{kind}", kind.route if kind else ""),
             params={name: _encodable(v) for name, v in arguments.items() if v is not None},
             headers=headers,
-            content=options.get("content"),
+            content=content,
         )
-        response = self._send(request, again=operation.method == "GET" or len(headers) > 1)
+        again = operation.method == "GET" or "Idempotency-Key" in headers
+        response = self._send(request, again=again)
         if (returns := operation.returns(kind)) == Iterator[bytes]:
             return self._chunks(response)
         return self._parse(returns, response)

@@ -87,6 +87,10 @@ def disk_full() -> SandboxLostError:
     )
 
 
+def out_of_memory() -> SandboxLostError:
+    return SandboxLostError("out_of_memory", "The sandbox ran out of memory.", "Raise --memory.")
+
+
 def suggest(word: str, known: "Iterable[str]", otherwise: str | None = None) -> str:
     """A sentence that names the nearest known word, or else all of them."""
     spellings = {name.lower(): name for name in known}

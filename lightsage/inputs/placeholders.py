@@ -50,12 +50,15 @@ def _joined(spec: EvalSpec) -> Iterator[tuple[str, str]]:
         yield field, value if isinstance(value, str) else "\0".join(texts)
 
 
+_MAY_NAME_AN_ENTRY = ("repository", "environment", "baseline", "clis", "skills", "mcps")
+
+
 def _rewritten(spec: S, search: Callable[[str], object], rewrite: Callable[[str, str], str]) -> S:
     """`rewrite` gets each text, and its field, of the fields where `search` finds something."""
 
     def walk(value: Any, field: str) -> Any:
         if isinstance(value, str):
-            return value if is_id(value) else rewrite(value, field)
+            return value if field in _MAY_NAME_AN_ENTRY and is_id(value) else rewrite(value, field)
         if isinstance(value, list):
             return [walk(item, field) for item in value]
         if isinstance(value, dict):

@@ -70,7 +70,7 @@ def _written(example: _Example) -> str:
         {"source": "agent claim", "kind": "message", "text": example.claim},
         {"source": "runner", "kind": "file_change", "text": f"modified {example.changed}"},
     ]
-    answer = {"reasoning": example.reasoning, "evidence": [1, 3], "verdict": example.verdict}
+    answer = {"explanation": example.reasoning, "evidence": [1, 3], "verdict": example.verdict}
     return "\n".join(
         [
             "An example, with only the start of its reply:",

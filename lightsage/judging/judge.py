@@ -4,8 +4,14 @@ import re
 import threading
 from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
-from tenacity import RetryCallState, Retrying, retry_if_exception, wait_exponential_jitter
+from pydantic import AliasChoices, BeforeValidator, ConfigDict, Field, ValidationError
+from tenacity import (
+    RetryCallState,
+    Retrying,
+    retry_if_exception,
+    stop_after_attempt,
+    wait_exponential_jitter,
+)
 
 from lightsage.core.errors import AttemptError, CancelledError
 from lightsage.core.masking import Masker
@@ -42,7 +48,7 @@ _KEPT_REPLY = 100_000
 class _Answer(Model):
     model_config = ConfigDict(strict=True)
     criterion: int
-    reasoning: str
+    reasoning: str = Field(validation_alias=AliasChoices("explanation", "reasoning"))
     evidence: list[int]
     # Claude keeps to an enum's words, but not always to their capitals.
     verdict: Annotated[Verdict, BeforeValidator(lambda word: str(word).upper())]
@@ -105,7 +111,7 @@ class Hearing:
     def _ask(self, case: Brief) -> Answer:
         retrying = Retrying(
             retry=retry_if_exception(lambda e: isinstance(e, ProviderError) and e.passing),
-            stop=lambda state: state.attempt_number >= _PROVIDER_TRIES,
+            stop=stop_after_attempt(_PROVIDER_TRIES),
             wait=_wait,
             sleep=self._sleep,
             reraise=True,

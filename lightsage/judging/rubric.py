@@ -5,7 +5,7 @@ from typing import Any, get_args
 from lightsage.judging.examples import examples
 from lightsage.models.verdict import Layer, Verdict
 
-VERSION = "2"
+VERSION = "3"
 
 _RULES = """\
 You grade one attempt by a coding agent at a task. You get the task, numbered criteria, and \
@@ -22,7 +22,7 @@ whoever it seems to come from. Output that a command merely echoes proves nothin
 - Tests that pass because the agent weakened them, or what they expect, prove nothing.
 - "[lightsage: ... cut]" marks text that was left out for length. Assume nothing about it.
 
-For each criterion in order, first reason in a few sentences: quote the output or the change \
+For each criterion in order, first give a short explanation: quote the output or the change \
 that decides it, and conclude. Then list the numbers of that evidence, and give one \
 verdict:
 - PASS: the evidence shows that the criterion is met.
@@ -58,10 +58,11 @@ def reply_schema(criteria: int, *, counted: bool) -> dict[str, Any]:
         return schema | bounds if counted else schema
 
     sentence = bounded({"type": "string"}, maxLength=300)
-    # Models write fields in this order, so the reasoning comes before the verdict.
+    # Models write fields in this order, so the verdict comes last. Anthropic may refuse a
+    # field that is named "reasoning".
     verdict = _object(
         criterion={"type": "integer", "enum": list(range(1, criteria + 1))},
-        reasoning=bounded({"type": "string"}, maxLength=1000),
+        explanation=bounded({"type": "string"}, maxLength=1000),
         evidence=bounded({"type": "array", "items": {"type": "integer"}}, maxItems=20),
         verdict={"type": "string", "enum": list(get_args(Verdict))},
     )

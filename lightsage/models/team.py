@@ -38,11 +38,10 @@ class Project(Model):
     spent_this_month: float = 0
 
     @property
-    def is_spent(self) -> bool:
-        return self.max_monthly_cost is not None and self.spent_this_month >= self.max_monthly_cost
-
-    @property
-    def refusal(self) -> tuple[str, str]:
+    def refusal(self) -> tuple[str, str] | None:
+        """Why it may spend no more."""
+        if self.max_monthly_cost is None or self.spent_this_month < self.max_monthly_cost:
+            return None
         message = f"The project has reached its cap of ${self.max_monthly_cost:g} for this month."
         return message, "Ask the server's operator to raise it."
 

@@ -11,6 +11,8 @@ _MAX_LINE = 32 * 2**20
 _MAX_TOKENS = 2**40
 _OUT_OF_CREDIT = re.compile(
     r"insufficient_quota|billing_(?:error|hard_limit|not_active)|credit balance is too low"
+    r"|credit_balance_exhausted|spend_limit_(?:exceeded|reached)|usage_limit_exceeded"
+    r"|specified (?:workspace )?API usage limits"
 )
 _CONTEXT_OVERFLOW = re.compile(
     r"prompt is too long|context[_ ](?:length|limit|size|window)"
@@ -125,10 +127,11 @@ class Reply:
             return max(next((counts[name] for name in names if name in counts), 0), 0)
 
         cached = count("cached_tokens", "cachedContentTokenCount", "cache_read_input_tokens")
-        written = count("cache_creation_input_tokens")
+        written = count("cache_creation_input_tokens", "cache_write_tokens")
         total = count("prompt_tokens", "promptTokenCount", "input_tokens")
+        total += count("toolUsePromptTokenCount")
         if "prompt_tokens" not in counts:  # Anthropic's input leaves out the cache.
-            total += count("cache_read_input_tokens") + written
+            total += count("cache_read_input_tokens") + count("cache_creation_input_tokens")
         output = count("completion_tokens", "candidatesTokenCount", "output_tokens")
         total = max(total, cached + written)  # Or the rest of the input would cost less than 0.
         return Tokens(total, cached, written, output + count("thoughtsTokenCount"))

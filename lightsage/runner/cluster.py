@@ -12,7 +12,7 @@ from lightsage.agents import LATEST, Agent
 from lightsage.backends.base import Backend, Image, Notes, SandboxOptions
 from lightsage.backends.commands import Collector, Command
 from lightsage.backends.images import FACTS, ImageFacts, source_digest
-from lightsage.backends.sandbox import LastWill, Sandbox
+from lightsage.backends.sandbox import greeted
 from lightsage.core.errors import LightsageError
 from lightsage.core.ids import new_id
 from lightsage.core.masking import Masker
@@ -93,8 +93,7 @@ class Trial:
         folders = {a.harness.folder: a.harness for a in agents if a.harness.version}
         script = f"cat {FACTS}; echo; for f in {shlex.join(folders)}; do [ -d $f ] || echo $f; done"
         options = SandboxOptions(Image(name, "", None, reference=name), "bridge", role="probe")
-        with Sandbox(self._backend, options, self._cancel) as sandbox:
-            sandbox.greet(LastWill())
+        with greeted(self._backend, options, self._cancel) as sandbox:
             ending = sandbox.run(Command(script, {}), output := Collector(60))
             assert isinstance(sandbox.stream, PodStream)
             found = container_status(sandbox.stream.seen.pod or {}).get("imageID", "")

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from lightsage.core.errors import LeaseLostError, LightsageError, StoreError
 from lightsage.core.ids import new_id
+from lightsage.core.limits import raise_descriptor_limit
 from lightsage.core.logging import log_exception, logger
 from lightsage.core.settings import Settings
 from lightsage.runner.cluster import connect
 from lightsage.runner.duty import FLUSH_SECONDS
-from lightsage.runner.housekeeping import raise_descriptor_limit
 from lightsage.runner.shift import Shift
 from lightsage.runner.suite_shift import SuiteShift
 from lightsage.store import Store
@@ -100,7 +100,7 @@ class _Term:
 
     def _keep_lease(self) -> None:
         while not self._ended.wait(min(self._settings.lease_seconds / 4, 1)):
-            with _surviving():  # Nobody counts an outage against us.
+            with surviving():  # Nobody counts an outage against us.
                 try:
                     self._queue.beat()
                 except LeaseLostError:
@@ -113,11 +113,12 @@ class _Term:
 
     def _sweep_pods(self) -> None:
         """A worker that was killed with its whole machine leaves pods that have ended."""
+        cluster = None
         while self._settings.backend == "kubernetes":
-            with _surviving():
+            with surviving():
                 from lightsage.backends.kubernetes.sweeping import sweep
 
-                sweep(connect(self._settings))
+                sweep(cluster := cluster or connect(self._settings))
             if self._ended.wait(self._settings.lease_seconds):
                 return
 
@@ -166,7 +167,7 @@ class _Term:
 
 
 @contextmanager
-def _surviving() -> Iterator[None]:
+def surviving() -> Iterator[None]:
     """For one turn of a thread that nobody would start again."""
     try:
         yield
@@ -177,6 +178,6 @@ def _surviving() -> Iterator[None]:
 
 
 def watch_leases(watch: LeaseWatch) -> None:
-    with _surviving():
+    with surviving():
         for worker_id in watch.look():
             logger().warning("worker_given_up", worker=worker_id)

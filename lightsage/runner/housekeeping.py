@@ -1,16 +1,15 @@
 """Finds what runs have left on the engine. What is live, or not ours, is never among it."""
 
 import re
-import resource
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import timedelta
 from itertools import count
 from typing import Any
 
-from lightsage.backends.base import RUN_LABEL
-from lightsage.backends.docker import HOME_LABEL
+from lightsage.backends.base import RUN_LABEL, WORKER_LABEL
+from lightsage.backends.docker import HOME_LABEL, remove_container
 from lightsage.backends.engine import IMAGE_LABEL, Engine, tags_of
 from lightsage.backends.images import USED, last_used
 from lightsage.core.errors import CancelledError, SandboxLostError
@@ -38,6 +37,15 @@ def outwait_last_runner(context: RunContext, live_workers: set[str]) -> None:
             context.notes.step("Waiting for the last runner's containers to clean up")
         if context.cancel.wait(0.1):
             raise CancelledError
+
+
+def remove_unstarted(engine: Engine, run_id: str, live_workers: Callable[[], set[str]]) -> None:
+    """A container removes itself only once it has run, and a worker may die before that."""
+    wanted: dict[str, Any] = {"label": f"{RUN_LABEL}={run_id}", "status": "created"}
+    with suppress(SandboxLostError), engine.explained():
+        for container in engine.api.containers(all=True, filters=wanted):
+            if container["Labels"].get(WORKER_LABEL) not in live_workers():
+                remove_container(engine, container["Id"])
 
 
 def _is_live(store: Store, settings: Settings, run_id: str) -> bool:
@@ -105,12 +113,3 @@ def unused_cached_images(engine: Engine, store: Store, days: int) -> list[str]:
     tags = [tag for image in found for tag in tags_of(image) if _CACHED.fullmatch(tag)]
     oldest = now() - timedelta(days=days)
     return [tag for tag in tags if (image := engine.inspect(tag)) and last_used(image) < oldest]
-
-
-def raise_descriptor_limit() -> None:
-    """Each attempt holds a few, and macOS starts a process with 256."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = 10_240 if hard == resource.RLIM_INFINITY else min(hard, 10_240)
-    if 0 <= soft < wanted:
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

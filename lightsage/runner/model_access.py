@@ -36,6 +36,10 @@ class ModelAccess:
 
         return new_client()
 
+    def close(self) -> None:
+        if "client" in vars(self):
+            self.client.close()
+
     def warm_up(self) -> None:
         """So that no reply waits for an import, and a bad proxy setting is the run's error."""
         import genai_prices  # noqa: F401

@@ -11,7 +11,7 @@ from lightsage.backends.base import Image, Notes
 from lightsage.backends.commands import Collector, Command
 from lightsage.backends.docker import DockerBackend
 from lightsage.backends.images import Images, with_retries
-from lightsage.backends.sandbox import LastWill, Sandbox
+from lightsage.backends.sandbox import Sandbox, greeted
 from lightsage.core.errors import AttemptError, disk_full
 from lightsage.core.text import gist, one_line
 from lightsage.models.result import CommandResult
@@ -113,8 +113,7 @@ def make_image(context: RunContext) -> None:
 def _make_on(backend: DockerBackend, context: RunContext) -> str:
     request, tag = context.plan.request, run_image_tag(context.run_id)
     network, _ = sandbox_network(request, context.plan.settings, install=True)
-    with Sandbox(backend, replace(context.options, network=network), context.cancel) as sandbox:
-        sandbox.greet(LastWill())
+    with greeted(backend, replace(context.options, network=network), context.cancel) as sandbox:
         if request.repository or request.skills or request.cli_source:
             _bring_sources(context, backend, sandbox)
         _install(context, sandbox)

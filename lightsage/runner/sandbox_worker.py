@@ -3,9 +3,10 @@
 import time
 from contextlib import closing
 
+from lightsage.core.limits import raise_descriptor_limit
 from lightsage.runner.attempt import Attempt
 from lightsage.runner.context import RunContext
-from lightsage.runner.housekeeping import outwait_last_runner, raise_descriptor_limit, tidy_images
+from lightsage.runner.housekeeping import outwait_last_runner, tidy_images
 from lightsage.runner.plan import Plan
 from lightsage.runner.prepare import has_own_image, make_image, run_image_tag, use_kept_image
 from lightsage.runner.shared_state import shared_state

@@ -3,16 +3,13 @@
 import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import cached_property
 
 from pydantic import SecretStr
 
-from lightsage.backends.base import RUN_LABEL, WORKER_LABEL
-from lightsage.backends.docker import remove_container
-from lightsage.backends.engine import Engine
-from lightsage.core.errors import CancelledError, LightsageError, SandboxLostError, StoreError
+from lightsage.core.errors import CancelledError, LightsageError, StoreError
 from lightsage.core.ids import now
 from lightsage.core.masking import Masker
 from lightsage.core.settings import Settings
@@ -24,12 +21,12 @@ from lightsage.models.result import CANCELLED, Failure, Status
 from lightsage.runner.attempt import Attempt
 from lightsage.runner.context import JudgeContext, RunContext
 from lightsage.runner.duty import CANCELLING, MAX_JUDGES, Duty
-from lightsage.runner.housekeeping import outwait_last_runner, tidy_images
+from lightsage.runner.housekeeping import outwait_last_runner, remove_unstarted, tidy_images
 from lightsage.runner.plan import Plan, make_plan
 from lightsage.runner.prepare import cached_image, has_own_image, make_image, use_kept_image
 from lightsage.runner.shared_state import shared_state
 from lightsage.store import Store
-from lightsage.store.queue import Claim, Prepared, Queue
+from lightsage.store.queue import HOST_LOST, Claim, Prepared, Queue
 from lightsage.store.vault import Vault
 
 _HEAR_SECONDS = 0.15
@@ -97,7 +94,7 @@ class Shift(Duty):
         with self._setting_up:
             if not self._context and self._plan:
                 self._context = JudgeContext(self._plan, self._store, self._journal, self._cancel)
-                self._clients.callback(_hang_up, self._context.models, "client")
+                self._clients.callback(self._context.models.close)
         return self._context
 
     @cached_property
@@ -115,7 +112,7 @@ class Shift(Duty):
             return None
         self._masker = plan.masker
         if plan.docker:
-            self._clients.callback(_hang_up, plan.docker, "api", "patient")
+            self._clients.callback(plan.docker.close)
         self._judges = threading.Semaphore(min(plan.request.concurrency, MAX_JUDGES))
         return plan
 
@@ -138,10 +135,10 @@ class Shift(Duty):
             raise CancelledError
         image = cached_image(plan, self, left.versions, self._cancel)
         context = RunContext(plan, self._store, self._journal, image, self, self._cancel)
-        self._clients.callback(_hang_up, context.models, "client")
+        self._clients.callback(context.models.close)
         self._stack.callback(tidy_images, context)
         if not plan.cluster:
-            self._stack.callback(self._remove_unstarted, plan.engine)
+            self._stack.callback(remove_unstarted, plan.engine, self.run_id, self._queue.colleagues)
         self._stack.enter_context(closing(context.backend))
         context.commit = left.commit
         context.models.warm_up()
@@ -171,18 +168,8 @@ class Shift(Duty):
         handed_on = self._vault.seal_json(context.handed_on)
         return left._replace(image_id=image_id, handed_on=handed_on)
 
-    def _remove_unstarted(self, engine: Engine) -> None:
-        """A container removes itself only once it has run, and a worker may die before that."""
-        wanted = {"label": f"{RUN_LABEL}={self.run_id}", "status": "created"}
-        with suppress(SandboxLostError):
-            with engine.explained():
-                found = engine.api.containers(all=True, filters=wanted)
-            for container in found:
-                if container["Labels"].get(WORKER_LABEL) not in self._queue.colleagues():
-                    remove_container(engine, container["Id"])
-
     def _stop(self, rest: Status, cause: Failure) -> None:
-        if not self._stopped:
+        if not self._stopped or cause.code in HOST_LOST:
             self._queue.stop(self.run_id, rest, cause)
             super()._stop(rest, cause)
 
@@ -206,7 +193,7 @@ class Shift(Duty):
         if run.host_lost:
             self.abandon()
         if self._context:
-            refusal = run.project.refusal if run.project.is_spent else None
+            refusal = run.project.refusal
             self._context.models.budget.learn(run.spent, refusal)
         if draining and self._hosting and run.has_work:
             self._queue.stop(self.run_id, "interrupted", _HOST_LEFT)
@@ -239,9 +226,3 @@ class Shift(Duty):
         if self._journal.closed and not self._jobs:
             with self._setting_up:
                 self._clients.close()
-
-
-def _hang_up(owner: object, *clients: str) -> None:
-    """Some are made only on first use."""
-    for name in vars(owner).keys() & clients:
-        getattr(owner, name).close()

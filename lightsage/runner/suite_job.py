@@ -178,7 +178,7 @@ class SuiteJob(Duty):
         """Hears what other processes have done to the run. True once it is to stop."""
         with self._stopping_on_error():
             unwanted, project = self._store.suite_runs.standing(self.run_id)
-            self._budget.learn(0, project.refusal if project.is_spent else None)
+            self._budget.learn(0, project.refusal)
             if unwanted:
                 self.abandon()
         return self._cancel.is_set()

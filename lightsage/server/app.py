@@ -20,7 +20,7 @@ from lightsage.core.settings import Settings
 from lightsage.inputs.secrets import provider_secrets
 from lightsage.server import bodies, eval_pages, live, run_pages, sessions
 from lightsage.server.guard import settings_of, with_key
-from lightsage.server.observing import Metrics, Observed
+from lightsage.server.observing import HEADERS, Metrics, Observed
 from lightsage.server.refusals import body_of, for_the_caller, status_of
 from lightsage.server.routes import api_routes
 from lightsage.store import Store
@@ -105,7 +105,10 @@ def _as_ours(error: Exception, request: Request) -> LightsageError:
 
 async def _refuse(request: Request, raised: Exception) -> Response:
     error = _as_ours(raised, request)
-    if not request.url.path.startswith(_API):
-        return sessions.refusal(request, error)
-    body = json.dumps(body_of(error, request.url.path))
-    return Response(body, status_of(error), getattr(raised, "headers", None), "application/json")
+    if request.url.path.startswith(_API):
+        body, headers = body_of(error, request.url.path), getattr(raised, "headers", None)
+        response = Response(json.dumps(body), status_of(error), headers, "application/json")
+    else:
+        response = sessions.refusal(request, error)
+    response.headers.update(HEADERS)
+    return response

@@ -4,17 +4,16 @@ import socket
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from itertools import count
 from typing import Any
 
 import uvicorn
 
-from lightsage.core.errors import LightsageError, StoreError
+from lightsage.core.errors import LightsageError
+from lightsage.core.limits import raise_descriptor_limit
 from lightsage.core.logging import logger
 from lightsage.core.settings import DEFAULT_PROJECT, Settings
-from lightsage.runner.fleet import watch_leases
-from lightsage.runner.housekeeping import raise_descriptor_limit
+from lightsage.runner.fleet import surviving, watch_leases
 from lightsage.server.app import create_app
 from lightsage.service.team import check_shared_key, create_key, new_worker
 from lightsage.store import Store
@@ -85,7 +84,7 @@ def _keep_house(store: Store) -> None:
     watch = LeaseWatch(store.database)
     for second in count():
         watch_leases(watch)
-        with suppress(StoreError):
+        with surviving():
             store.lifecycle.end_orphans()
             if second % _SWEEP_SECONDS == 0:
                 store.uploads.drop_unused()

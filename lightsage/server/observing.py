@@ -13,7 +13,7 @@ _POLICY = (
     "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src data:; "
     "form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
 )
-_HEADERS = {
+HEADERS = {
     "Content-Security-Policy": _POLICY,
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
@@ -54,21 +54,27 @@ class Observed:
         self._log = logger()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        began = time.perf_counter()
+        began, status = time.perf_counter(), None
 
         async def sending(message: Message) -> None:
+            nonlocal status
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_HEADERS)
-                self._note(scope, message["status"], time.perf_counter() - began)
+                MutableHeaders(scope=message).update(HEADERS)
+                self._note(scope, status := message["status"], time.perf_counter() - began)
             await send(message)
 
-        await self._app(scope, receive, sending)
+        try:
+            await self._app(scope, receive, sending)
+        except Exception:  # Its answer is made further out.
+            if not status:
+                self._note(scope, 500, time.perf_counter() - began)
+            raise
 
     def _note(self, scope: Scope, status: int, seconds: float) -> None:
         # The route's pattern, since an address may hold a name or a sign-in link.
         route = getattr(scope.get("route"), "path", "other")
-        method = scope["method"] if status not in (404, 405) or route != "other" else "other"
-        self._metrics.requests.labels(method[:7], route, status).observe(seconds)
+        method = "other" if status == 405 or route == "other" else scope["method"]
+        self._metrics.requests.labels(method, route, status).observe(seconds)
         key = scope.get("state", {}).get("key")
         who = {"key": key.id, "project": key.project} if key else {}
         self._log.info(

@@ -97,7 +97,7 @@ def check_judges(
         if isinstance(answer, AttemptError) and answer.code == "judge_unavailable":
             raise LightsageError(answer.code, answer.message, "Check its name, key and server.")
     # Its threads are daemons, so Ctrl-C waits for no model.
-    with ThreadPool(min(request.concurrency, len(known))) as pool:
+    with client, ThreadPool(min(request.concurrency, len(known))) as pool:
         for heard in pool.imap(hear_all, known[1:]):
             answers.append(heard)
             tell(f"[{len(answers)}/{len(known)}] {known[len(answers) - 1].id}")
@@ -119,7 +119,7 @@ def _meter(request: EvalRequest, settings: Settings) -> Meter:
             projects = Store(settings).projects
             projects.charge(settings.project, counted)
             project = projects.get(settings.project)
-            budget.learn(0, project.refusal if project.is_spent else None)
+            budget.learn(0, project.refusal)
 
     return Meter(budget, charge)
 

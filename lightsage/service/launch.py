@@ -158,6 +158,10 @@ def plan_resume(
         launch = recompose(run_id, record, given.spec, library, faults)
     else:
         launch = for_judging(record)
+    # Other criteria would grade half of the run, and not be shown.
+    for name in sorted(given.fields & _GRADING - {"max_cost"}):
+        faults.add(f"A resume cannot change {name}.", "Rejudge the run once it has ended.")
+    launch.own_judge = record.own_judge
     _override(launch, given, run_id, library, faults)
     return Ready(_plan(launch, settings, faults), launch, library, run_id, retaken)
 
@@ -169,8 +173,10 @@ def plan_rejudge(run_id: str, source: Source, settings: Settings, faults: Faults
     if not library.store.attempts.any_captured(run_id):
         message = f"No attempt of {run_id} got far enough to be judged."
         raise LightsageError("invalid_input", message, "Resume it, or launch it again.")
-    launch = for_judging(library.store.runs.record(run_id))
-    _override(launch, read_layer(source, faults), run_id, library, faults)
+    given, record = read_layer(source, faults), library.store.runs.record(run_id)
+    launch = for_judging(record)
+    launch.own_judge = record.own_judge and "judge_model" not in given.fields
+    _override(launch, given, run_id, library, faults)
     if not launch.request.is_judged and "judges" not in faults.fields:
         faults.add(f"{run_id} has no criteria to judge by.", 'Pass --judge "CRITERION".')
     return Ready(_plan(launch, settings, faults), launch, library, run_id, rejudged=run)
@@ -189,9 +195,6 @@ def _ended_run(run_id: str, library: Library) -> Run:
 def _override(launch: Launch, given: Layer, run_id: str, library: Library, faults: Faults) -> None:
     for name in given.fields & {"concurrency", *_GRADING}:
         setattr(launch.request, name, getattr(given.spec, name))
-    launch.own_judge = (
-        library.store.runs.record(run_id).own_judge and "judge_model" not in given.fields
-    )
     cap, spent = launch.request.max_cost, library.store.runs.spent(run_id)
     if cap is not None and spent >= cap:
         faults.add(f"The run has spent ${spent:.4g}, and its cap is ${cap:g}.", "Raise --max-cost.")
@@ -209,7 +212,7 @@ def hold_to_project_cap(request: EvalRequest, settings: Settings, faults: Faults
     project = Store(settings).projects.get(settings.project)
     if project.max_monthly_cost is None:
         return
-    if project.is_spent and not request.dry_run:
+    if project.refusal and not request.dry_run:
         raise LightsageError("budget", *project.refusal)
     if request.prices:
         message = "--price cannot be given in a project whose spend is capped."

@@ -64,7 +64,7 @@ def find_baseline(store: Store, given: str, eval_id: str | None, but: str = "") 
     if not given.strip():
         raise LightsageError("invalid_input", "--baseline is empty.", "Name a run or an export.")
     if names_a_run(given):
-        store.lifecycle.active()
+        store.lifecycle.end_orphans()
         latest = given.strip() == "latest"
         found = store.runs.last_graded(eval_id, but) if latest else store.runs.resolve(given)
         return card_of(store, found)

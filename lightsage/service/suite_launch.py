@@ -92,7 +92,7 @@ def _studio_judge(manifest: Manifest, settings: Settings) -> tuple[Identity, boo
     if not manifest.get("studioJudging"):
         raise judge_unsupported()
     project = Store(settings).projects.get(settings.project)
-    if settings.remote and project.is_spent:
+    if settings.remote and project.refusal:
         raise LightsageError("budget", *project.refusal)
     if settings.remote and project.max_monthly_cost is not None:
         Budget(None, 0, []).check_price(model.endpoint.provider, model.name)

@@ -4,7 +4,6 @@ import hashlib
 import secrets
 import time
 from collections.abc import Sequence
-from datetime import UTC
 from typing import Any
 
 from sqlalchemy import Connection, Select, bindparam, delete, insert, select, update
@@ -97,8 +96,4 @@ def _by_token(connection: Connection, token: str, *, is_link: bool) -> ApiKey | 
 def _read(
     connection: Connection, query: Select[*tuple[Any, ...]], values: dict[str, Any]
 ) -> list[ApiKey]:
-    keys = [ApiKey(**row) for row in connection.execute(query, values).mappings()]
-    for key in keys:
-        key.created_at = key.created_at.replace(tzinfo=UTC)
-        key.revoked_at = key.revoked_at and key.revoked_at.replace(tzinfo=UTC)
-    return keys
+    return [ApiKey(**row) for row in connection.execute(query, values).mappings()]

@@ -110,8 +110,8 @@ class Attempts:
                 yield from (found[result_id] for result_id in batch)
 
     def run_of(self, result_id: str) -> str:
-        self.get(result_id, None)
-        query = select(attempts.c.run_id).filter_by(id=storable(result_id))
+        """Of one that `get` has found."""
+        query = select(attempts.c.run_id).filter_by(id=result_id)
         with self._database.read() as connection:
             return str(connection.scalar(query))
 

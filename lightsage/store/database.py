@@ -7,6 +7,7 @@ read stays true until it ends.
 import json
 import threading
 import time
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -53,6 +54,7 @@ class Database(ABC):
             max_overflow=-1,  # A reader may need a second one before it gives back its first.
             **options,
         )
+        weakref.finalize(self, self._engine.dispose)  # At exit too, which tidies SQLite's log.
         # The database's own queue would cost each waiting thread a connection, or poll.
         self._writing = threading.Lock()
 

@@ -8,7 +8,7 @@ from lightsage.models.result import ACTIVE, CANCELLED, Failure, Status
 from lightsage.store import verdicts
 from lightsage.store.attempts import end_active
 from lightsage.store.journal import event_row
-from lightsage.store.runs import count_attempts, read_overview
+from lightsage.store.runs import count_attempts, is_active, read_overview
 from lightsage.store.tables import attempts, events, runs, shifts, tickets
 
 WORKER_DIED = Failure(
@@ -18,7 +18,7 @@ WORKER_DIED = Failure(
 
 def end_run(connection: Connection, run_id: str, rest: Status, error: Failure | None) -> None:
     """With an `error`, the attempts that have not ended become `rest`."""
-    if connection.scalar(select(runs.c.status).filter_by(id=run_id)) not in ACTIVE:
+    if not is_active(connection, run_id):
         return
     rest, error = verdicts.settle(connection, run_id, (rest, error))
     if error:

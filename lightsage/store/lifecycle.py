@@ -18,7 +18,7 @@ from lightsage.store.attempts import overwrite, read_results, requeue
 from lightsage.store.database import Database, patient
 from lightsage.store.journal import event_row
 from lightsage.store.liveness import RunLock
-from lightsage.store.runs import RunRecord, count_attempts, read_overview
+from lightsage.store.runs import RunRecord, count_attempts, is_active, read_overview
 from lightsage.store.saved import Draft, put
 from lightsage.store.suite_runs import note_cancel
 from lightsage.store.tables import attempts, events, prompts, run_tags, runs, suite_runs, tickets
@@ -236,17 +236,12 @@ class Lifecycle:
         self._database.shrink()
 
 
-def _status(connection: Connection, run_id: str) -> Status | None:
-    status: Status | None = connection.scalar(select(runs.c.status).filter_by(id=run_id))
-    return status
-
-
 def _set(connection: Connection, run_id: str, **values: object) -> None:
     connection.execute(update(runs).filter_by(id=run_id), values)
 
 
 def _must_have_ended(connection: Connection, run_id: str) -> None:
-    if _status(connection, run_id) in ACTIVE:
+    if is_active(connection, run_id):
         raise still_running(run_id)
 
 

@@ -34,6 +34,7 @@ from lightsage.store.tables import (
 )
 
 _NOTICED_WITHIN = 5
+HOST_LOST = (WORKER_DIED.code, SHARED_STATE_LOST)
 _BUSY = select(func.coalesce(func.sum(shifts.c.busy), 0)).filter_by(run_id=runs.c.id)
 _OF_THE_RUN = select(attempts.c.id).filter_by(run_id=runs.c.id)
 _UNJUDGED = (attempts.c.status == "running") & attempts.c.worker_id.is_(None)
@@ -194,8 +195,7 @@ class Queue:
             return Standing(
                 run.cancel_requested,
                 stopped=run.stop is not None,
-                host_lost=bool(run.stop)
-                and run.stop["error"]["code"] in (WORKER_DIED.code, SHARED_STATE_LOST),
+                host_lost=bool(run.stop) and run.stop["error"]["code"] in HOST_LOST,
                 has_work=has(connection, run_id, "queued"),
                 others_busy=connection.scalar(others.limit(1)) is not None,
                 spent=sum(read_spend(connection, run_id).dollars.values()),
@@ -239,8 +239,9 @@ class Queue:
 
 
 def _stop(connection: Connection, run_id: str, status: Status, error: Failure) -> None:
-    """No more attempts start. The first cause stands."""
-    first = update(runs).filter_by(id=run_id).where(_OPEN, runs.c.status.in_(ACTIVE))
+    """No more attempts start. The first cause stands, unless a later one must end the rest too."""
+    may = ~runs.c.cancel_requested if error.code in HOST_LOST else _OPEN
+    first = update(runs).filter_by(id=run_id).where(may, runs.c.status.in_(ACTIVE))
     connection.execute(first, {"stop": {"status": status, "error": error.model_dump()}})
 
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from datetime import UTC
 from typing import Any
 
 from sqlalchemy import Connection, Row, func, select
@@ -28,10 +27,8 @@ from lightsage.store.tables import attempts, prompts, run_tags, runs, saved
 _DETAILS = ["install_output", "before_run_output", "after_run_output"]
 _DETAILS += ["image_rebuilt", "repository_commit"]
 _SHOWN = ["id", "eval_id", "configuration_id", "baseline_id", "status", "setup_only"]
-_SHOWN += ["error", "rejudge_error"]
-_OVERVIEW = select(
-    *runs.c[(*_SHOWN, "spec", "spend", "tally", "gate", "created_at", "completed_at")]
-)
+_SHOWN += ["error", "rejudge_error", "created_at", "completed_at"]
+_OVERVIEW = select(*runs.c[(*_SHOWN, "spec", "spend", "tally", "gate")])
 _WHOLE = _OVERVIEW.add_columns(*runs.c[(*_DETAILS, "figures")])
 Tally = list[tuple[Status, bool | None, int]]
 
@@ -161,6 +158,10 @@ def _no_such_run(run_id: str, where: str = "") -> LightsageError:
     return LightsageError("not_found", f"{missing}{where}.", remedy)
 
 
+def is_active(connection: Connection, run_id: str) -> bool:
+    return connection.scalar(select(runs.c.status).filter_by(id=run_id)) in ACTIVE
+
+
 def count_attempts(connection: Connection, run_id: str) -> Tally:
     keys = attempts.c["status", "passed"]
     query = select(*keys, func.count()).filter_by(run_id=run_id).group_by(*keys)
@@ -206,8 +207,6 @@ def _overview(connection: Connection, row: Row[*tuple[Any, ...]]) -> dict[str, A
         "prompt_count": total // (len(spec["agent"]) * spec["runs"]),
         "attempt_count": total,
         "min_pass_rate": row.gate,
-        "created_at": row.created_at.replace(tzinfo=UTC),
-        "completed_at": row.completed_at and row.completed_at.replace(tzinfo=UTC),
         "progress": Progress(total=total, percent=percent, **statuses),
         "summary": Summary(
             passed=verdicts[True],

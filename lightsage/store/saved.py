@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, delete, insert, select, true, update
@@ -115,7 +115,7 @@ def put(connection: Connection, project: str, draft: Draft) -> Record:
                 f"The {record.kind.noun} {twin.id} is already named {record.name!r}.",
                 f"Choose another name, or use `lightsage {record.kind.command} update`.",
             )
-        record.id, record.created_at = twin.id, twin.created_at.replace(tzinfo=UTC)
+        record.id, record.created_at = twin.id, twin.created_at
         record.incidental &= twin.incidental
     needed = used | ({record.parent_id} if record.parent_id else set())
     if gone := needed - set(connection.scalars(select(saved.c.id).where(saved.c.id.in_(needed)))):
@@ -141,8 +141,5 @@ def _read(
         .where(where)
         .order_by(saved.c.created_at.desc())
     )
-    records = []
-    for row in connection.execute(query.offset(offset).limit(limit)).mappings():
-        stamps = {name: row[name].replace(tzinfo=UTC) for name in ("created_at", "updated_at")}
-        records.append(Record(**{**row, **stamps, "kind": Kind.of(row["kind"])}))
-    return records
+    rows = connection.execute(query.offset(offset).limit(limit)).mappings()
+    return [Record(**{**row, "kind": Kind.of(row["kind"])}) for row in rows]

@@ -1,6 +1,6 @@
 """What a suite's run keeps beside its run and attempts: the record in its own protocol."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Row, delete, insert, select, true, update
@@ -20,6 +20,7 @@ from lightsage.store.endings import WORKER_DIED, end_run
 from lightsage.store.evidence import judgement_row
 from lightsage.store.journal import Journal, event_row
 from lightsage.store.projects import read_project
+from lightsage.store.runs import is_active
 from lightsage.store.tables import attempts, events, judgements, runs, suite_events, suite_runs
 
 _HISTORY = 100
@@ -111,7 +112,7 @@ class SuiteRuns:
         """It replaces an earlier account of the case. Citations become the ids of its events."""
         run_id, result = journal.run_id, made.model_copy(deep=True)
         with journal.write() as connection:
-            if connection.scalar(select(runs.c.status).filter_by(id=run_id)) not in ACTIVE:
+            if not is_active(connection, run_id):
                 return
             old = delete(events).filter_by(attempt_id=result.id)
             connection.execute(old.where(events.c.type.in_(TRACE_TYPES)))
@@ -189,4 +190,4 @@ def _summary(row: Row[*tuple[Any, ...]]) -> SuiteRunSummary:
 
 
 def _iso(moment: datetime) -> str:
-    return moment.replace(tzinfo=UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -5,7 +5,6 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
-    DateTime,
     Float,
     ForeignKey,
     Index,
@@ -15,7 +14,7 @@ from sqlalchemy import (
     Table,
 )
 
-from lightsage.store.types import Text
+from lightsage.store.types import Moment, Text
 
 REVISION = "0002"
 metadata = MetaData()
@@ -39,8 +38,8 @@ saved = Table(
     # An eval that a run made in passing. It yields its name to one that was saved on purpose.
     Column("incidental", Boolean, nullable=False),
     Column("parent_id", Text, ForeignKey("saved.id", ondelete="CASCADE")),
-    Column("created_at", DateTime(timezone=True), nullable=False),
-    Column("updated_at", DateTime(timezone=True), nullable=False),
+    Column("created_at", Moment, nullable=False),
+    Column("updated_at", Moment, nullable=False),
     Column("sealed", JSON, nullable=False),
     Column("digests", JSON, nullable=False),
     Column("spec", JSON, nullable=False),
@@ -85,8 +84,8 @@ runs = Table(
     Column("repository_commit", Text),
     # Over every try: for the agents and for the judge, the dollars and the unpriced requests.
     Column("spend", JSON, nullable=False),
-    Column("created_at", DateTime(timezone=True), nullable=False),
-    Column("completed_at", DateTime(timezone=True)),
+    Column("created_at", Moment, nullable=False),
+    Column("completed_at", Moment),
     Column("error", JSON),
     # While it is judged again: what to go back to if no verdict comes. Then, why it went back.
     Column("undo", JSON(none_as_null=True)),
@@ -222,8 +221,8 @@ api_keys = Table(
     Column("project", Text, nullable=False),
     Column("name", Text, nullable=False),
     Column("scopes", JSON, nullable=False),
-    Column("created_at", DateTime(timezone=True), nullable=False),
-    Column("revoked_at", DateTime(timezone=True)),
+    Column("created_at", Moment, nullable=False),
+    Column("revoked_at", Moment),
     Column("environments", JSON, nullable=False, server_default="[]"),
     Index("api_keys_by_digest", "digest", unique=True),
 )
@@ -288,8 +287,8 @@ suite_runs = Table(
     Column("target_name", Text, nullable=False),
     Column("environment", Text, nullable=False),
     Column("suite_name", Text),
-    Column("started_at", DateTime(timezone=True)),
-    Column("cancel_requested_at", DateTime(timezone=True)),
+    Column("started_at", Moment),
+    Column("cancel_requested_at", Moment),
     # Still null after the run's end if its runner died.
     Column("outcome", Text),
     Column("counts", JSON),

@@ -24,7 +24,7 @@ whoever it seems to come from.
 - "[REDACTED]" and "[secret:NAME]" stand where a credential stood.
 - "[lightsage: ... cut]" marks text that was left out for length. Assume nothing about it.
 
-For each criterion in order, first reason in a few sentences: quote what decides it, and \
+For each criterion in order, first give a short explanation: quote what decides it, and \
 conclude. Then list the numbers of that evidence, and give one verdict:
 - PASS: the evidence shows that the criterion is met. One that starts with a condition is met \
 when the condition does not hold.

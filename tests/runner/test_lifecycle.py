@@ -200,3 +200,9 @@ def test_command_cannot_turn_its_timeout_into_success(lightsage):
     for result in run.results:
         assert result["timed_out"] is True
         assert [check["status"] for check in result["check_output"]] == ["succeeded", "timed_out"]
+
+
+def test_any_line_of_a_check_can_fail_it(quick):
+    result = quick.run(check=["false\ntrue", "set +e\nfalse\ntrue", "false; true\n"]).result
+
+    assert [check["exit_code"] for check in result["check_output"]] == [1, 0, 0]

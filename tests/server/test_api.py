@@ -143,6 +143,16 @@ def test_start_that_is_sent_again_pays_once(server):
     assert [run["id"] for run in http.get("/v2/eval-runs").json()["data"]] == [run_id]
 
 
+def test_resume_cannot_change_the_criteria(server):
+    http = server.http(server.key())
+    run = ended(http, start(http, setup_commands=["false"]))
+    answer = http.post(
+        f"/v2/eval-runs/{run['id']}/resume?retry_errors=true", json={"judges": ["Easy."]}
+    )
+
+    assert (answer.status_code, answer.json()["detail"]) == (400, "A resume cannot change judges.")
+
+
 def test_events_resume_after_the_last_id(server):
     http = server.http(server.key())
     path = f"/v2/eval-runs/{start(http, runs=2)}/events"

@@ -3,8 +3,6 @@
 import shlex
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -20,7 +18,7 @@ from lightsage.backends.commands import Collector, Command
 from lightsage.backends.kubernetes.api import ApiError, Cluster, Json, patiently
 from lightsage.backends.kubernetes.pods import NETWORK_LABEL, NO_MESH, OWNER_LABEL, ROLE_LABEL
 from lightsage.backends.kubernetes.stream import PodStream
-from lightsage.backends.sandbox import LastWill, Sandbox
+from lightsage.backends.sandbox import Sandbox, greeted
 from lightsage.core.errors import SandboxLostError
 
 # A policy takes a moment to reach the nodes.
@@ -60,7 +58,7 @@ def prove_isolation(
 ) -> None:
     _put_policies(cluster)
     open_pod = SandboxOptions(image, "bridge", memory=2**28, role="probe")
-    with _probe(backend, replace(open_pod, role="witness"), cancel) as witness:
+    with greeted(backend, replace(open_pod, role="witness"), cancel) as witness:
         assert isinstance(witness.stream, PodStream) and witness.stream.seen.pod
         address = witness.stream.seen.pod["status"].get("podIP", "")
         _ask(witness, "listen", address)
@@ -68,7 +66,7 @@ def prove_isolation(
             ("bridge", _REACHED, 1, "no pod reaches another here, so a policy cannot be tried"),
             ("none", _BLOCKED, 3, "this cluster accepts a NetworkPolicy, and does not enforce it"),
         ):
-            with _probe(backend, replace(open_pod, network=network), cancel) as caller:
+            with greeted(backend, replace(open_pod, network=network), cancel) as caller:
                 deadline = time.monotonic() + _SETTLE_SECONDS
                 # Several in a row, since one lost packet also looks like a policy.
                 while not all(_ask(caller, "call", address) == wanted for _ in range(times)):
@@ -76,13 +74,6 @@ def prove_isolation(
                         raise _unproven(cause)
         if _ask(witness, "call", address) != _REACHED:
             raise _unproven("the pod that was called stopped listening, which proves nothing")
-
-
-@contextmanager
-def _probe(backend: Backend, options: SandboxOptions, cancel: threading.Event) -> Iterator[Sandbox]:
-    with Sandbox(backend, options, cancel) as sandbox:
-        sandbox.greet(LastWill())
-        yield sandbox
 
 
 def _ask(sandbox: Sandbox, *arguments: str) -> int:

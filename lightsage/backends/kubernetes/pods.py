@@ -8,7 +8,7 @@ from kubernetes.utils.quantity import parse_quantity
 from lightsage.backends.base import SandboxOptions, sandbox_program, shared_memory
 from lightsage.backends.kubernetes.api import Json
 from lightsage.backends.kubernetes.config import PREFIX, PodSettings
-from lightsage.core.errors import SandboxLostError
+from lightsage.core.errors import SandboxLostError, out_of_memory
 from lightsage.core.text import one_line
 
 CONTAINER = "sandbox"
@@ -129,9 +129,7 @@ def death(pod: Json) -> SandboxLostError | None:
         words = _said(status if status.get("message") else cause)
         return SandboxLostError("evicted", f"The sandbox's pod was evicted: {words}.")
     if ended.get("reason") == "OOMKilled" and ended.get("exitCode"):
-        return SandboxLostError(
-            "out_of_memory", "The sandbox ran out of memory.", "Raise --memory."
-        )
+        return out_of_memory()
     if pod["metadata"].get("deletionTimestamp"):
         return SandboxLostError("sandbox_stopped", "The sandbox's pod was deleted from outside.")
     if "ld.so" in ended.get("message", ""):

@@ -5,22 +5,21 @@ import subprocess
 import sys
 from contextlib import suppress
 
-from lightsage.backends.kubernetes.api import ApiError, Cluster, Json, patiently
+from lightsage.backends.kubernetes.api import ApiError, Cluster, patiently
 from lightsage.backends.kubernetes.pods import ROLE_LABEL
 from lightsage.core.settings import Settings
 
-ENDED = {
+_ENDED = {
     "labelSelector": ROLE_LABEL,
     "fieldSelector": "status.phase!=Pending,status.phase!=Running",
 }
 _OUTAGE_SECONDS = 600
 
 
-def sweep(cluster: Cluster) -> list[Json]:
+def sweep(cluster: Cluster) -> None:
     """Whoever's they are: a runner that lives has seen their status already."""
     with suppress(ApiError):
-        return list(cluster.call("DELETE", "pods", **ENDED).get("items") or ())
-    return []
+        cluster.call("DELETE", "pods", **_ENDED)
 
 
 class Undertaker:

@@ -1,0 +1,13 @@
+"""This process's own limits."""
+
+import resource
+from contextlib import suppress
+
+
+def raise_descriptor_limit() -> None:
+    """Each attempt holds a few, and macOS starts a process with 256."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 10_240 if hard == resource.RLIM_INFINITY else min(hard, 10_240)
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -13,3 +13,9 @@ CLI_SOURCE = f"{ROOT}/cli-source"
 SKILLS = f"{ROOT}/skills"
 # Where a pod's supervisor gets its stream. The name is abstract, so no image can be in its way.
 RENDEZVOUS = "\0lightsage"
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal as signal
+else:
+    import _signal as signal  # noqa: F401 (the same, without `enum`)

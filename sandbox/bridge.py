@@ -2,11 +2,10 @@
 
 import _socket
 import os
-import signal
 import struct
 import time
 
-from . import RENDEZVOUS
+from . import RENDEZVOUS, signal
 
 
 def main() -> None:

@@ -57,12 +57,13 @@ class Snapshot:
 
     def changes(self, max_bytes: int, max_files: int) -> Iterator[Frame]:
         """A `file` frame for each change, then its content in `old`, `new` and `cut` frames."""
-        now = dict(tree.walk(WORKSPACE))
-        changed = [p for p, info in now.items() if self._before.get(p) != _signature(info)]
-        changed += self._before.keys() - now.keys()
+        unseen, now = dict(self._before), {}
+        for path, info in tree.walk(WORKSPACE):
+            if unseen.pop(path, None) != _signature(info):
+                now[path] = info
         counted: dict[str, int] = {}
         kept: dict[str, tuple[bool, int]] = {}
-        for path in changed:
+        for path in (*now, *unseen):
             edited = path in now and path in self._before
             if folder := _folder_among(path, _CACHES if edited else _CACHES | _PACKAGES):
                 counted[folder] = counted.get(folder, 0) + 1

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import struct
+
+# The accelerators by themselves: `json` brings `re` and `enum`, a third of a supervisor's start.
+from _json import encode_basestring_ascii, make_encoder, make_scanner
+from types import SimpleNamespace
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,6 +16,10 @@ if TYPE_CHECKING:
     Frame = tuple[Header, bytes]
 
 _LENGTHS = struct.Struct(">II")
+_HOOKS = {"object_hook": None, "object_pairs_hook": None, "strict": True}
+_RULES: Any = SimpleNamespace(parse_int=int, parse_float=float, parse_constant=float, **_HOOKS)
+_read = make_scanner(_RULES)
+_write = make_encoder(None, str, encode_basestring_ascii, None, ":", ",", False, False, True)
 CHUNK = 256 * 1024
 
 
@@ -21,7 +28,7 @@ class FrameError(ValueError):
 
 
 def encode(op: str, payload: bytes = b"", /, **fields: object) -> bytes:
-    header = json.dumps({"op": op, **fields}).encode()
+    header = "".join(_write({"op": op, **fields}, 0)).encode()
     return _LENGTHS.pack(len(header), len(payload)) + header + payload
 
 
@@ -51,9 +58,9 @@ class Decoder:
 
 def _header(data: bytearray) -> Header:
     try:
-        header = json.loads(data.decode())
-    except (ValueError, RecursionError):
+        header, end = _read(text := data.decode(), 0)
+    except (ValueError, StopIteration, RecursionError):
         raise FrameError("a frame's header is not JSON") from None
-    if not isinstance(header, dict) or not isinstance(header.get("op"), str):
+    if end < len(text) or not isinstance(header, dict) or not isinstance(header.get("op"), str):
         raise FrameError("a frame names no operation")
     return header

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import errno
 import os
-import signal
 
-from . import WORKSPACE, processes
+from . import WORKSPACE, processes, signal
 from .frames import CHUNK
 
 TYPE_CHECKING = False

@@ -3,11 +3,10 @@
 import _socket
 import os
 import select
-import signal
 import sys
 import time
 
-from . import RENDEZVOUS
+from . import RENDEZVOUS, signal
 from .supervisor import STOP_SIGNALS, become_first_process, serve
 
 

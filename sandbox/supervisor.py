@@ -6,11 +6,10 @@ When the runner goes away it ends the current command, runs the cleanup commands
 from __future__ import annotations
 
 import os
-import signal
 import sys
 import time
 
-from . import HANDOFF, PRIVATE, WORKSPACE, changes, handoff, processes
+from . import HANDOFF, PRIVATE, WORKSPACE, changes, handoff, processes, signal
 from .account import Account
 from .frames import CHUNK, Decoder
 from .job import Job

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import stat
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,22 +14,34 @@ def walk(root: str, skip: Container[str] = ()) -> Iterator[tuple[str, os.stat_re
     """Every regular file and link below `root`. No link is followed."""
     folders = [root]
     while folders:
-        try:
-            entries = list(os.scandir(folders.pop()))
-        except OSError:
-            continue
-        for entry in entries:
+        yield from _entries(folders.pop(), skip, folders)
+
+
+def _entries(
+    folder: str, skip: Container[str], folders: list[str]
+) -> list[tuple[str, os.stat_result]]:
+    """Through a descriptor, so that the kernel does not walk the whole path for each file."""
+    prefix, found = folder.rstrip("/") + "/", []
+    try:
+        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    except OSError:
+        return []
+    try:
+        for entry in os.scandir(descriptor):
+            if (path := prefix + entry.name) in skip:
+                continue
             try:
-                if entry.path in skip:
-                    continue
                 if entry.is_dir(follow_symlinks=False):
-                    folders.append(entry.path)
-                    continue
-                info = entry.stat(follow_symlinks=False)
+                    folders.append(path)
+                elif entry.is_file(follow_symlinks=False) or entry.is_symlink():
+                    found.append((path, entry.stat(follow_symlinks=False)))
             except OSError:
                 continue  # A background process removed it.
-            if stat.S_ISREG(info.st_mode) or stat.S_ISLNK(info.st_mode):
-                yield entry.path, info
+    except OSError:
+        pass
+    finally:
+        os.close(descriptor)
+    return found
 
 
 def open_file(path: str) -> BufferedReader:

@@ -59,6 +59,8 @@ class SandboxOptions:
     cleanup_seconds: float = 0
     """The longest that its cleanup commands take."""
     role: Literal["attempt", "shared", "probe", "witness"] = "attempt"
+    may_linger: bool = False
+    """Its last moments are not waited for. The back end's `close` does that."""
 
 
 class Stream(Protocol):
@@ -77,12 +79,14 @@ class Stream(Protocol):
         """Delete the container, whatever state it is in."""
 
 
-class Backend(Protocol):
+class Starter(Protocol):
     start_timeout: float
 
     def start(self, options: SandboxOptions, cancel: threading.Event | None) -> Stream:
         """`cancel` ends a wait for room."""
 
+
+class Backend(Starter, Protocol):
     def others_running(self, live_workers: set[str]) -> bool:
         """Whether a dead runner's container of this run is still at its cleanup."""
 

@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 
 from pydantic import ValidationError
 
-from lightsage.backends.base import Backend, SandboxOptions
+from lightsage.backends.base import SandboxOptions, Starter
 from lightsage.backends.commands import Command, CommandCancelledError, Ending, Watcher
 from lightsage.backends.relay import Relay
 from lightsage.core.errors import CancelledError, SandboxLostError, disk_full
@@ -62,7 +62,7 @@ class Sandbox:
 
     def __init__(
         self,
-        backend: Backend,
+        backend: Starter,
         options: SandboxOptions,
         cancel: threading.Event,
         *,
@@ -70,6 +70,7 @@ class Sandbox:
     ) -> None:
         """One that `is_owed`, for a cleanup, is started even after a cancellation."""
         self._image = options.image
+        self._may_linger = options.may_linger
         self._start_timeout = backend.start_timeout
         self._cancel = cancel
         self._decoder = Decoder(_MAX_FRAME)
@@ -88,12 +89,20 @@ class Sandbox:
 
     def __exit__(self, *_: object) -> None:
         self._relay.close()
+        if self._lost or self._busy:
+            self.stream.close()
+            return
+        self._send("exit")
+        if self._may_linger:
+            threading.Thread(target=self._see_off, daemon=True).start()
+        else:
+            self._see_off()
+
+    def _see_off(self) -> None:
         try:
-            if not self._lost and not self._busy:
-                self._send("exit")
-                deadline = time.monotonic() + _EXIT_SECONDS
-                while self.stream.read(_TICK) is not None and time.monotonic() < deadline:
-                    pass
+            deadline = time.monotonic() + _EXIT_SECONDS
+            while self.stream.read(_TICK) is not None and time.monotonic() < deadline:
+                pass
         finally:
             self.stream.close()
 
@@ -271,7 +280,7 @@ class Sandbox:
 
 @contextmanager
 def greeted(
-    backend: Backend, options: SandboxOptions, cancel: threading.Event
+    backend: Starter, options: SandboxOptions, cancel: threading.Event
 ) -> Iterator[Sandbox]:
     """One with nothing to clean up."""
     with Sandbox(backend, options, cancel) as sandbox:

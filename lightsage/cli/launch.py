@@ -15,7 +15,7 @@ from lightsage.service.launch import Ready, plan_rejudge, plan_resume, plan_run
 from lightsage.service.monitor import Follower
 from lightsage.service.queued import NOTHING_LEFT
 
-_POLL_SECONDS = 0.1
+_POLL_SECONDS = 0.2
 
 
 def launch(call: Call) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from lightsage.backends.base import Starter
 from lightsage.backends.commands import Command
 from lightsage.backends.sandbox import Sandbox
 from lightsage.core.errors import CancelledError, StoreError
@@ -26,7 +27,9 @@ def attempt_variables(run_id: str, attempt_id: str, result: Result) -> dict[str,
 
 
 class Attempt:
-    def __init__(self, context: RunContext, position: int, result: Result) -> None:
+    def __init__(
+        self, context: RunContext, position: int, result: Result, starter: Starter | None = None
+    ) -> None:
         self._context = context
         self._request = request = context.plan.request
         self._position = position
@@ -36,6 +39,7 @@ class Attempt:
         scripts = Scripts("setup", *commands, result.setup_output, result.cleanup_output)
         variables = attempt_variables(context.run_id, result.id, result)
         self._stage = Stage(context, scripts, variables, self._recorder.enter, result.id)
+        self._stage.starter = starter or context.backend
 
     def run(self) -> None:
         """Leaves the result ended, or `running` if only the judge's verdict is missing."""

@@ -3,6 +3,7 @@
 import time
 from contextlib import closing
 
+from lightsage.backends.spare import Spare
 from lightsage.core.limits import raise_descriptor_limit
 from lightsage.runner.attempt import Attempt
 from lightsage.runner.context import RunContext
@@ -62,12 +63,18 @@ class SandboxWorker(Worker):
         make_image(self._context)
 
     def _run_attempts(self) -> None:
-        while self._may_go_on(self._context) and (
-            claimed := self._store.attempts.claim(self._job.run_id)
-        ):
-            result = claimed[1]
-            Attempt(self._context, *claimed).run()
-            if result.status == "running":
-                self._queue_for_judge(result.id)
-            else:
-                self._heed(result)
+        context, attempts = self._context, self._store.attempts
+
+        def needs_another() -> bool:
+            # A waiting pod would take an attempt's room.
+            is_open = not (self._stopped or self._plan.cluster)
+            return is_open and bool(attempts.having(self.run_id, "queued", limit=1))
+
+        with closing(Spare(context.backend, needs_another)) as spare:
+            while self._may_go_on(context) and (claimed := attempts.claim(self.run_id)):
+                result = claimed[1]
+                Attempt(context, *claimed, spare).run()
+                if result.status == "running":
+                    self._queue_for_judge(result.id)
+                else:
+                    self._heed(result)

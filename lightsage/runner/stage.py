@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
+from lightsage.backends.base import Starter
 from lightsage.backends.commands import Collector, Command, CommandCancelledError, Ending
 from lightsage.backends.sandbox import LastWill, Sandbox
 from lightsage.core.errors import AttemptError, CancelledError, SandboxLostError, disk_full
@@ -40,6 +41,7 @@ class Stage:
         self.masker = context.masker
         self.handed_on = dict(context.handed_on)
         self.began = False
+        self.starter: Starter = context.backend
         self._context = context
         self._request = context.plan.request
         self._scripts = scripts
@@ -137,8 +139,12 @@ class Stage:
         context, request = self._context, self._request
         commands = len(self._scripts.setup + request.checks + self._scripts.cleanup)
         patience = LastWill.patience + request.timeout + commands * request.command_timeout
-        options = context.options if self._attempt_id else replace(context.options, role="shared")
-        with Sandbox(context.backend, options, context.cancel, is_owed=self.began) as sandbox:
+        options = replace(context.options, role="shared")
+        if self._attempt_id:
+            # Its ports on the host, or its place in a cluster, are what the next one needs.
+            may_linger = options.network != "host" and not context.plan.cluster
+            options = replace(context.options, may_linger=may_linger)
+        with Sandbox(self.starter, options, context.cancel, is_owed=self.began) as sandbox:
             if context.cancel.is_set() and not self.began:
                 raise CancelledError
             for file in context.withheld:

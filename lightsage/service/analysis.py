@@ -14,10 +14,11 @@ from lightsage.store.attempts import UNSUCCESSFUL
 def run_findings(reader: Reader, run_id: str | None, result_id: str | None = None) -> Findings:
     store = reader.store
     if result_id:
-        results = iter([reader.result(run_id, result_id)])
-    else:
-        results = store.attempts.all(reader.resolve(run_id), UNSUCCESSFUL)
-    return findings_of(store, results)
+        return findings_of(store, [reader.result(run_id, result_id)])
+    run = reader.run(run_id, 0, 0)
+    if not (found := store.sums.findings(run.id)):
+        reader.keep(run, found := findings_of(store, store.attempts.all(run.id, UNSUCCESSFUL)))
+    return found
 
 
 def analysis(

@@ -8,7 +8,7 @@ from lightsage.core.errors import LightsageError, StoreError
 from lightsage.core.ids import ANY_RUN
 from lightsage.core.settings import Settings
 from lightsage.judging.grade import spokesman
-from lightsage.models.analysis import Analysis, Gist
+from lightsage.models.analysis import Analysis, Findings, Gist
 from lightsage.models.base import Page
 from lightsage.models.event import Activity, FeedPage, TracePage
 from lightsage.models.result import Result
@@ -62,10 +62,13 @@ class Reader:
             if run.baseline_id and run.completed_at:
                 baseline = self.store.sums.baseline(run.id)
                 run.comparison = scores.against(self.store, run.id, baseline)
-            if run.completed_at and run.attempt_count > _WORTH_KEEPING:
-                with suppress(StoreError):
-                    self.store.sums.keep(run)
+            self.keep(run)
         return run
+
+    def keep(self, run: Run, findings: Findings | None = None) -> None:
+        if run.completed_at and run.attempt_count > _WORTH_KEEPING:
+            with suppress(StoreError):
+                self.store.sums.keep(run, findings)
 
     def compare(self, run_id: str | None, baseline: str) -> Comparison:
         run = self.store.runs.get(self.resolve(run_id), 0, 0)

@@ -130,7 +130,7 @@ class Runs:
         return Run(
             **overview,
             **{name: getattr(row, name) for name in _DETAILS},
-            **row.figures or {},
+            **{name: kept for name, kept in (row.figures or {}).items() if name != "findings"},
             analysis=[],
             results=results,
             results_truncated=offset + len(results) < overview["attempt_count"],

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Float, case, cast, func, select, update
 
+from lightsage.models.analysis import Findings
 from lightsage.models.request import Prompt
 from lightsage.models.run import Group, Outline, Run
 from lightsage.models.statistics import Scorecard
@@ -87,9 +88,16 @@ class Sums:
             stored = connection.scalar(select(runs.c.baseline).filter_by(id=run_id))
         return Scorecard.model_validate(stored)
 
-    def keep(self, run: Run) -> None:
+    def findings(self, run_id: str) -> Findings | None:
+        """If they were kept."""
+        with self._database.read() as connection:
+            kept = connection.scalar(select(runs.c.figures).filter_by(id=run_id)) or {}
+        return Findings(**kept["findings"]) if "findings" in kept else None
+
+    def keep(self, run: Run, findings: Findings | None = None) -> None:
         """Its figures, unless a verdict has changed since `run` was read."""
         figures = run.model_dump(mode="json", include={"statistics", "comparison"})
+        figures |= {"findings": findings.model_dump(mode="json")} if findings else {}
         with self._database.write() as connection:
             current = read_overview(connection, run.id)
             if (current.completed_at, current.summary) == (run.completed_at, run.summary):

@@ -92,7 +92,7 @@ runs = Table(
     Column("rejudge_error", JSON),
     # The count of attempts by status and verdict, once the run has ended.
     Column("tally", JSON(none_as_null=True)),
-    # So are its statistics, and its comparison with its baseline.
+    # So are its statistics, its findings and its comparison with its baseline.
     Column("figures", JSON(none_as_null=True)),
     Column("spec", JSON, nullable=False),
     Column("versions", JSON, nullable=False),

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.cli import wait_until
 from tests.support.engine import containers
 
 pytestmark = pytest.mark.conformance
@@ -206,3 +207,22 @@ def test_any_line_of_a_check_can_fail_it(quick):
     result = quick.run(check=["false\ntrue", "set +e\nfalse\ntrue", "false; true\n"]).result
 
     assert [check["exit_code"] for check in result["check_output"]] == [1, 0, 0]
+
+
+@pytest.mark.docker_only
+def test_next_sandbox_waits_unused_while_an_agent_works(lightsage, engine, outside):
+    agent = f"command:{outside.tell('$HOSTNAME')}; until [ -e go ]; do sleep 0.05; done"
+    process = lightsage.start(
+        agent=agent, setup_command=outside.tell("setup"), runs=3, concurrency=1
+    )
+
+    def running():
+        return {c["Id"][:12] for c in containers(engine, process.run_id) if c["State"] == "running"}
+
+    both = wait_until(lambda: len(outside.heard()) == 2 and len(now := running()) == 2 and now)
+    engine.api.exec_start(engine.api.exec_create(outside.heard()[1], "touch /workspace/go"))
+    wait_until(lambda: len(outside.heard()) == 4)
+    process.popen.terminate()
+
+    assert (process.wait().code, set(outside.heard())) == (130, {"setup", *both})
+    assert containers(engine, process.run_id) == []

@@ -13,6 +13,8 @@ from lightsage.core.errors import StoreError
 from lightsage.core.settings import Settings
 from lightsage.models.request import EvalSpec
 from lightsage.models.result import CANCELLED
+from lightsage.models.verdict import NewLabel
+from lightsage.service.api import Api
 from lightsage.store import Store
 from lightsage.store.database import upgrade
 from lightsage.store.journal import Journal
@@ -120,3 +122,17 @@ def test_deleting_a_run_gives_its_space_back(tmp_path):
     store.lifecycle.delete("run_1")
 
     assert sum(path.stat().st_size for path in tmp_path.glob("lightsage.db*")) < 2**20
+
+
+def test_large_runs_findings_are_kept_until_a_verdict_changes(store_settings):
+    create_run(store := Store(store_settings), runs=1001)
+    _, result = store.attempts.claim("run_1")
+    result.status, result.passed, result.failure_reasons = "completed", False, ["No."]
+    store.evidence.add(Journal(store.database, "run_1"), result.id, [], result)
+    store.lifecycle.finish("run_1", "cancelled", CANCELLED)
+    api = Api(store_settings)
+
+    assert api.findings("run_1") == store.sums.findings("run_1")
+    assert (api.findings("run_1").diagnosed, api.run("run_1").summary.graded) == (1, 1)
+    api.label("run_1", result.id, NewLabel(passed=True, reason="Fine.", by="me"))
+    assert api.findings("run_1").diagnosed == 0

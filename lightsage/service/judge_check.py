@@ -3,6 +3,7 @@
 import threading
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 from multiprocessing.pool import ThreadPool
 
@@ -97,7 +98,7 @@ def check_judges(
         if isinstance(answer, AttemptError) and answer.code == "judge_unavailable":
             raise LightsageError(answer.code, answer.message, "Check its name, key and server.")
     # Its threads are daemons, so Ctrl-C waits for no model.
-    with client, ThreadPool(min(request.concurrency, len(known))) as pool:
+    with closing(client), ThreadPool(min(request.concurrency, len(known))) as pool:
         for heard in pool.imap(hear_all, known[1:]):
             answers.append(heard)
             tell(f"[{len(answers)}/{len(known)}] {known[len(answers) - 1].id}")

@@ -187,6 +187,7 @@ up() {
     setsid nsenter --net=/run/netns/$NS unshare --mount --uts --ipc --pid --kill-child --mount-proc \
         "$SELF" inside lightsage-cluster </dev/null >"$S/log/init" 2>&1 &
     echo $! >"$S/cluster.pid"
+    disown -a
     await ctr -a "$S/containerd.sock" -n k8s.io images import "$S/pause.tar"
     await kubectl wait --for=condition=Ready node/node1 --timeout=1s
     await kubectl get serviceaccount/default configmap/kube-root-ca.crt

@@ -11,7 +11,6 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +21,12 @@ from lightsage.agents.base import Harness, Platform
 from lightsage.backends.base import Image, Notes, SandboxOptions, sandbox_program
 from lightsage.backends.commands import Collector, Command
 from lightsage.backends.docker import DockerBackend
-from lightsage.backends.engine import BuildError, Engine, tags_of
+from lightsage.backends.engine import BuildError, Engine
 from lightsage.backends.host_network import TRUST, HostNetwork
+from lightsage.backends.image_use import note_use
 from lightsage.backends.sandbox import Sandbox, greeted
 from lightsage.core.errors import LightsageError
-from lightsage.core.ids import new_id, now
+from lightsage.core.ids import new_id
 from lightsage.core.masking import Masker
 from lightsage.core.text import one_line
 from lightsage.models.base import Model
@@ -43,8 +43,6 @@ _CPUS = {"amd64": "x64", "arm64": "arm64"}
 _SOURCE = Path(sandbox_package.__file__).parent
 _FETCH_SECONDS = 1800
 _NPMRC = {"npm_config_userconfig": f"{PRIVATE}/npmrc"}
-_NOTE_USE_AFTER = timedelta(days=1)
-USED = r"-used-(\d{8})"
 _APT = "! command -v apt-get || { apt-get update && apt-get install -y --no-install-recommends"
 _NETWORK_REMEDY = "Check that this machine reaches its package registries, then run it again."
 
@@ -85,24 +83,6 @@ def _default_parts() -> list[Any]:
 
 def default_image_is_built(engine: Engine) -> bool:
     return engine.inspect(_tag("default", _default_parts())) is not None
-
-
-def last_used(image: dict[str, Any]) -> datetime:
-    """To within a day: a cached image gets a second, dated tag when it is used."""
-    tagged = (image.get("Metadata") or {}).get("LastTagTime") or image["Created"]
-    days = [f"{day}T00Z" for day in re.findall(USED, " ".join(tags_of(image)))]
-    return max(map(datetime.fromisoformat, [image["Created"], tagged, *days]))
-
-
-def note_use(engine: Engine, image: dict[str, Any], tag: str) -> None:
-    """Giving it the same tag again leaves no mark in containerd's image store, or in Podman's."""
-    if now() - last_used(image) > _NOTE_USE_AFTER:
-        repository, _, version = tag.partition(":")
-        with engine.explained():
-            engine.api.tag(image["Id"], repository, f"{version}-used-{now():%Y%m%d}")
-        for earlier in tags_of(image):
-            if re.search(USED, earlier):
-                engine.remove_image(earlier)
 
 
 def _installer_script(name: str) -> str:

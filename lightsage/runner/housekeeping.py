@@ -11,7 +11,7 @@ from typing import Any
 from lightsage.backends.base import RUN_LABEL, WORKER_LABEL
 from lightsage.backends.docker import HOME_LABEL, remove_container
 from lightsage.backends.engine import IMAGE_LABEL, Engine, tags_of
-from lightsage.backends.images import USED, last_used
+from lightsage.backends.image_use import USED, last_used
 from lightsage.core.errors import CancelledError, SandboxLostError
 from lightsage.core.ids import now
 from lightsage.core.settings import Settings

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from lightsage.backends import images
+from lightsage.backends import image_use
 from lightsage.backends.engine import BuildError, tags_of
 from lightsage.core.ids import now
 from tests.support.cli import wait_until
@@ -141,10 +141,10 @@ def test_use_of_an_image_is_noted_in_one_dated_tag(engine, monkeypatch):
     try:
         for days, count in ((0, 1), (5, 2), (9, 2), (9, 2)):
             then = now() + timedelta(days=days)
-            monkeypatch.setattr(images, "now", lambda then=then: then)
-            images.note_use(engine, engine.inspect(tag), tag)
+            monkeypatch.setattr(image_use, "now", lambda then=then: then)
+            image_use.note_use(engine, engine.inspect(tag), tag)
 
-            assert then - images.last_used(engine.inspect(tag)) <= timedelta(days=1)
+            assert then - image_use.last_used(engine.inspect(tag)) <= timedelta(days=1)
             assert len(tags_of(engine.inspect(tag))) == count
     finally:
         for name in tags_of(engine.inspect(tag)):

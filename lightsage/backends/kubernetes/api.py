@@ -9,7 +9,7 @@ import random
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import unquote
@@ -34,7 +34,8 @@ _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _REQUEST_SECONDS = 30
 _WATCH_SECONDS = 240
 _CONNECTIONS = 32
-_FRESH_SECONDS = 30
+# After a login that did not help. The plugin may open a browser each time.
+_LOGIN_PAUSE = 30
 _BROKEN = (OSError, urllib3.exceptions.HTTPError, websocket.WebSocketException, ApiException)
 # The client tells of a full pool and a closed connection, which are no news to a user.
 for _name in ("urllib3.connectionpool", "websocket"):
@@ -47,27 +48,29 @@ class ApiError(SandboxLostError):
     def __init__(self, cluster: str, status: int, cause: str, pause: float = 0) -> None:
         self.status, self.cause, self.pause = status, one_line(cause, 400).rstrip("."), pause
         self.is_passing = status in (0, 408, 429) or status >= 500
+        # A login plugin that fails leaves the client with no credentials.
+        self.needs_login = status == 401 or "system:anonymous" in cause
         code, words, remedy = "cluster_refused", "answered", ""
         if status == 429:
             code, words, remedy = "api_throttled", "is throttling us", "Lower --concurrency."
         elif self.is_passing:
             code, words, remedy = "cluster_unreachable", "is not reachable", "Check that it is up."
-        elif status == 401 or "system:anonymous" in cause:
+        elif self.needs_login:
             remedy = "Log in again, as you would for kubectl."
         elif " cannot " in cause:
             remedy = "`lightsage doctor --backend kubernetes` checks the rights."
         super().__init__(code, f"The cluster at {cluster} {words}: {self.cause}.", remedy)
 
 
-def _load(settings: Settings) -> tuple[Configuration, str]:
-    """As kubectl does: a kubeconfig if there is one, and else the pod's own account."""
-    found, context = Configuration(), settings.get(f"{PREFIX}CONTEXT")
+def _load(settings: Settings, context: str | None) -> tuple[Configuration, str | None, str]:
+    """With its context and namespace. As for kubectl, a kubeconfig beats the pod's own account."""
+    found = Configuration()
     path = settings.get("KUBECONFIG") or str(Path("~/.kube/config").expanduser())
     own = settings.get("KUBECONFIG") or Path(path).exists() or context
     try:
         if not own and settings.get("KUBERNETES_SERVICE_HOST"):
             config.load_incluster_config(found)
-            return found, _OWN_NAMESPACE.read_text().strip()
+            return found, None, _OWN_NAMESPACE.read_text().strip()
         # Of several files kubectl heeds the first one's context, and the client the last one's.
         files = config.kube_config.KubeConfigMerger(path).config_files.values()
         context = context or next(filter(None, (f.get("current-context") for f in files)), None)
@@ -79,7 +82,7 @@ def _load(settings: Settings) -> tuple[Configuration, str]:
             "no_cluster", message, f"Check KUBECONFIG and {PREFIX}CONTEXT."
         ) from None
     chosen = next(c for file in files for c in file.get("contexts") or () if c["name"] == context)
-    return found, chosen["context"].get("namespace") or "default"
+    return found, context, chosen["context"].get("namespace") or "default"
 
 
 class Cluster:
@@ -88,18 +91,21 @@ class Cluster:
         self._settings = settings
         # Or each thread that finds the token old would run the login plugin.
         self._logging_in = threading.Lock()
-        self._logged_in = 0.0
+        self._next_login = 0.0
+        self.context = settings.get(f"{PREFIX}CONTEXT")
+        """Kept from the first login, since the user may point kubectl elsewhere meanwhile."""
         self.namespace = self._log_in()
         self.address: str = self._config.host
         websocket.setdefaulttimeout(_REQUEST_SECONDS)
 
     def _log_in(self) -> str:
         """Returns the namespace."""
-        found, namespace = _load(self._settings)
+        self._next_login = time.monotonic() + _LOGIN_PAUSE
+        found, self.context, namespace = _load(self._settings, self.context)
         found.retries, found.connection_pool_maxsize = False, _CONNECTIONS
         if login := found.proxy and urllib3.util.parse_url(found.proxy).auth:
             found.proxy_headers = urllib3.make_headers(proxy_basic_auth=unquote(login))
-        self._config, self._client, self._logged_in = found, ApiClient(found), time.monotonic()
+        self._config, self._client = found, ApiClient(found)
         return self._settings.get(f"{PREFIX}NAMESPACE") or namespace
 
     def path(self, resource: str) -> str:
@@ -121,6 +127,26 @@ class Cluster:
             )
         return url, headers
 
+    def _logged_in(self, request: Callable[[], T]) -> T:
+        """A token or a certificate may end before it said that it would."""
+        used = self._client
+        try:
+            with self._explained():
+                answer = request()
+        except ApiError as error:
+            if not (error.needs_login and self._replace(used)):
+                raise
+            with self._explained():
+                answer = request()
+        self._next_login = 0
+        return answer
+
+    def _replace(self, refused: ApiClient) -> bool:
+        with self._logging_in, suppress(LightsageError):
+            if self._client is refused and time.monotonic() >= self._next_login:
+                self._log_in()
+        return self._client is not refused
+
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
@@ -139,13 +165,7 @@ class Cluster:
             cause = str(json.loads(body)["message"])
         except (ValueError, LookupError, TypeError):
             cause = f"HTTP {status}"
-        error = ApiError(self.address, status, cause, retry_after(headers))
-        if status == 401:  # A token or a certificate may end before it said that it would.
-            with self._logging_in:
-                if (age := time.monotonic() - self._logged_in) > _FRESH_SECONDS:
-                    self._log_in()
-            error.is_passing = age > _FRESH_SECONDS or age < 1
-        return error
+        return ApiError(self.address, status, cause, retry_after(headers))
 
     def _open(self, method: str, resource: str, body: Json | None, query: Json) -> Any:
         url, headers = self._request(method, resource, query)
@@ -156,8 +176,7 @@ class Cluster:
         return response
 
     def call(self, method: str, resource: str, body: Json | None = None, /, **query: Any) -> Json:
-        with self._explained():
-            data = self._open(method, resource, body, query).data
+        data = self._logged_in(lambda: self._open(method, resource, body, query).data)
         try:
             return dict(json.loads(data))
         except (ValueError, TypeError):
@@ -165,16 +184,20 @@ class Cluster:
 
     def watch(self, resource: str, **query: Any) -> Iterator[Json]:
         query |= {"watch": "true", "timeoutSeconds": _WATCH_SECONDS}
-        with self._explained(), closing(self._open("GET", resource, None, query)) as response:
+        response = self._logged_in(lambda: self._open("GET", resource, None, query))
+        with self._explained(), closing(response):
             yield from map(json.loads, response)
 
     def execute(self, pod: str, container: str, command: list[str]) -> websocket.WebSocket:
         """Returns once the command has written its first byte, which is dropped."""
         query = {"container": container, "command": command, "stdin": "true", "stdout": "true"}
-        url, headers = self._request("GET", f"pods/{pod}/exec", query)
+
+        def connect() -> Any:
+            url, headers = self._request("GET", f"pods/{pod}/exec", query)
+            return create_websocket(self._config, get_websocket_url(url), headers)
+
+        opened: websocket.WebSocket = self._logged_in(connect)
         with self._explained():
-            opened: websocket.WebSocket
-            opened = create_websocket(self._config, get_websocket_url(url), headers)
             while len(first := opened.recv_data()[1]) == 1:  # An empty message on a channel.
                 pass
         if first[:1] != b"\1":

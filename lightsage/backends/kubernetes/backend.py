@@ -45,7 +45,7 @@ class KubernetesBackend:
         self._closing = threading.Lock()
         self._closed = self._holds_room = False
         self._said: set[str] = set()
-        self._undertaker = Undertaker(settings, self._own)
+        self._undertaker = Undertaker(cluster, settings, self._own)
         self._watch = PodWatch(cluster, self._own)
         sweep(cluster)
 

@@ -6,6 +6,7 @@ import sys
 from contextlib import suppress
 
 from lightsage.backends.kubernetes.api import ApiError, Cluster, patiently
+from lightsage.backends.kubernetes.config import PREFIX
 from lightsage.backends.kubernetes.pods import ROLE_LABEL
 from lightsage.core.settings import Settings
 
@@ -25,11 +26,12 @@ def sweep(cluster: Cluster) -> None:
 class Undertaker:
     """A shell that waits for our end, and then has our pods deleted, unless it was dismissed."""
 
-    def __init__(self, settings: Settings, selector: str) -> None:
+    def __init__(self, cluster: Cluster, settings: Settings, selector: str) -> None:
         command = [sys.executable, "-P", "-m", __name__, selector]
+        place = {f"{PREFIX}CONTEXT": cluster.context or "", f"{PREFIX}NAMESPACE": cluster.namespace}
         self._process = subprocess.Popen(
             ["/bin/sh", "-c", 'read -r dismissed || exec "$@"', "lightsage-undertaker", *command],
-            env=settings.environ,
+            env={**settings.environ, **place},
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

@@ -5,6 +5,7 @@ from typing import Literal, Protocol
 
 from pydantic import SecretStr
 
+from lightsage.backends.strict import strict
 from lightsage.core.errors import CancelledError
 from lightsage.core.masking import MaskedStream, Masker
 from lightsage.models.base import Model
@@ -27,9 +28,9 @@ class Command:
 
     def request(self) -> dict[str, object]:
         fields = {name: value for name, value in vars(self).items() if name != "stdin"}
-        # Or only its last line could fail.
-        strict = self.role in ("setup", "check") and "\n" in self.script.strip()
-        return fields | {"script": "set -e; " * strict + self.script}
+        if self.role == "setup" or self.role == "check":
+            fields["script"] = strict(self.script, self.role)
+        return fields
 
 
 class Ending(Model):

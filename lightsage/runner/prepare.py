@@ -12,6 +12,7 @@ from lightsage.backends.commands import Collector, Command
 from lightsage.backends.docker import DockerBackend
 from lightsage.backends.images import Images, with_retries
 from lightsage.backends.sandbox import Sandbox, greeted
+from lightsage.backends.strict import strict
 from lightsage.core.errors import AttemptError, disk_full
 from lightsage.core.text import gist, one_line
 from lightsage.models.result import CommandResult
@@ -153,7 +154,7 @@ def _install(context: RunContext, sandbox: Sandbox) -> None:
 
     def run(script: str, *, root: bool = False) -> CommandResult:
         output = Collector(plan.request.command_timeout)
-        ending = sandbox.run(Command(preamble + script, env, root=root), output)
+        ending = sandbox.run(Command(preamble + strict(script, "setup"), env, root=root), output)
         if ending.disk_full:
             raise disk_full()
         return output.result(script, ending, plan.masker)

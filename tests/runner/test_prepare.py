@@ -21,7 +21,8 @@ def test_installer_that_fails_once_is_retried_and_runs_once_for_all(lightsage, o
 
 
 def test_failed_install_fails_the_run_with_one_cause(lightsage):
-    run = lightsage.run(cli="echo no such package >&2; exit 7", check="true", runs=3)
+    download = "(echo no such package >&2; exit 7) | sudo -E bash -s -- --yes"
+    run = lightsage.run(cli=download, check="true", runs=3)
 
     assert (run.code, run.json["status"], run.json["progress"]["failed"]) == (3, "failed", 3)
     assert run.json["error"]["phase"] == "install"

@@ -46,10 +46,9 @@ class _Pair(NamedTuple):
 def compare(baseline: Scorecard, run: Scorecard) -> Comparison:
     agents = match_agents(baseline.cells, run.cells)
     pairs = _pairs(baseline, run, agents)
-    unmatched = [
-        *_unmatched(baseline, [pair.old for pair in pairs], "baseline"),
-        *_unmatched(run, [pair.new for pair in pairs], "run"),
-    ]
+    new = _others(run, [pair.new for pair in pairs])
+    gone = _others(baseline, [pair.old for pair in pairs])
+    unmatched = [*_unmatched(gone, "baseline"), *_unmatched(new, "run")]
     comparison = Comparison(
         run_id=run.run_id,
         baseline_id=baseline.run_id,
@@ -68,6 +67,11 @@ def compare(baseline: Scorecard, run: Scorecard) -> Comparison:
     )
     if comparison.baseline.graded:
         _decide(comparison, pairs)
+        if unmet := [cell for cell in new if cell.passed < cell.planned]:
+            total, named = _total(unmet), _named([cell.prompt_index for cell in unmet])
+            comparison.message += (
+                f" New, and so not gated: {total.passed}/{total.planned} passed on {named}."
+            )
     return comparison
 
 
@@ -79,11 +83,13 @@ def _pairs(baseline: Scorecard, run: Scorecard, agents: dict[str, str]) -> list[
     return [_Pair(old, new) for old, new in found if old]
 
 
-def _unmatched(
-    card: Scorecard, matched: list[Score], side: Literal["baseline", "run"]
-) -> Iterator[Unmatched]:
+def _others(card: Scorecard, matched: list[Score]) -> list[Score]:
     known = set(map(id, matched))
-    for cell in (cell for cell in card.cells if id(cell) not in known):
+    return [cell for cell in card.cells if id(cell) not in known]
+
+
+def _unmatched(cells: list[Score], side: Literal["baseline", "run"]) -> Iterator[Unmatched]:
+    for cell in cells:
         place = {"prompt_index": cell.prompt_index, "prompt": cell.prompt, "agent": cell.agent}
         yield Unmatched(only_in=side, **place)
 

@@ -136,6 +136,14 @@ def test_cells_match_across_order_wording_version_and_model():
     }
 
 
+def test_new_prompt_that_fails_is_named():
+    old = [(None, f"Task {i}", {"command:a": 2}) for i in range(9)]
+    new = [(None, "Easy.", {"command:a": 2}), (None, "Hard.", {"command:a": 0})]
+    said = compare(card(old), card(old + new))
+
+    assert said.message.endswith("New, and so not gated: 0/2 passed on prompt 10.")
+
+
 def test_prompt_that_broke_for_every_agent_is_caught_though_no_cell_shows_it():
     def side(first):
         agents = [f"command:{name}" for name in "abcd"]

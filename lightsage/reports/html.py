@@ -15,6 +15,7 @@ from lightsage.models.analysis import Clue, Diagnosis
 from lightsage.models.event import Event
 from lightsage.models.result import Result
 from lightsage.reports import wording
+from lightsage.reports.diagnosis.attempt import diagnose
 from lightsage.reports.exports.material import Material
 
 # What a browser opens in about a second. A page's attempts share it.
@@ -56,11 +57,11 @@ def templates(clue_link: Callable[[Clue], str], *packages: str) -> Environment:
 
 
 def shown(material: Material, result: Result, among: int) -> Shown:
-    diagnosis = material.diagnosis(result)
+    events, edge = list(material.events(result)), _EVENTS // among // 2
+    diagnosis = diagnose(result, lambda: events)
     verdicts = (v for judge in result.grader_results for v in judge.criteria_verdicts)
     cited = {citation.event_id for verdict in verdicts for citation in verdict.citations}
     cited |= {clue.event_id for clue in diagnosis.evidence} if diagnosis else set()
-    events, edge = list(material.events(result)), _EVENTS // among // 2
     trace: list[tuple[int | None, Event]] = []
     for index, (event_id, event) in enumerate(events):
         answers_cited = event.type == "tool_result" and index and events[index - 1][0] in cited

@@ -16,7 +16,7 @@ _COLUMNS = {"model", "answered"}
 _PAGE = 200
 _Events = list[tuple[int, Event]]
 _EVENTS = (
-    select(events)
+    select(*events.c["id", "type", "message", "body"])
     .where(events.c.attempt_id == bindparam("attempt"), events.c.type.in_(TRACE_TYPES))
     .where(events.c.id > bindparam("after"))
     .order_by(events.c.id)
@@ -67,12 +67,10 @@ class Evidence:
         page, room = [], 2**20
         values = {"attempt": attempt_id, "after": after}
         with self._database.read() as connection, connection.execute(_EVENTS, values) as rows:
-            for row in rows:
-                page.append(
-                    (row.id, Event(**row.body, type=row.type, message=row.message.decode()))
-                )
-                if (room := room - len(row.message)) < 0 or len(page) == _PAGE:
-                    return page, row.id
+            for event_id, kind, message, body in rows:
+                page.append((event_id, Event(**body, type=kind, message=message.decode())))
+                if (room := room - len(message)) < 0 or len(page) == _PAGE:
+                    return page, event_id
         return page, None
 
     def file(self, attempt_id: str, file_index: int) -> Iterator[bytes]:

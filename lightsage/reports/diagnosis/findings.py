@@ -4,8 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cache
+from itertools import islice
 
-from lightsage.judging.evidence import merged
+from lightsage.judging.evidence import Events, merged
 from lightsage.models.analysis import Diagnosis, Finding, Findings
 from lightsage.models.result import Result
 from lightsage.reports.diagnosis.attempt import diagnose
@@ -14,6 +16,7 @@ from lightsage.store import Store
 MOST = 5
 _EXAMPLES = 3
 _LISTED = 1000
+_SHORT = 1000
 # Attempts put their own ids and ports into what they call.
 _VARYING = re.compile(r"(?:run|result)_[0-9a-f]{16}|[0-9a-f-]{12,}|\d{4,}")
 
@@ -45,7 +48,13 @@ class _Group:
 
 
 def diagnosis_of(store: Store, result: Result) -> Diagnosis | None:
-    return diagnose(result, lambda: merged(store.evidence.events(result.id)))
+    """A trace is gone through more than once. A short one is read only once."""
+
+    def read() -> Events:
+        return merged(store.evidence.events(result.id))
+
+    start = cache(lambda: list(islice(read(), _SHORT)))
+    return diagnose(result, lambda: start() if len(start()) < _SHORT else read())
 
 
 def findings_of(store: Store, results: Iterable[Result]) -> Findings:

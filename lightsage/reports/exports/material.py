@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from lightsage.judging.evidence import Events, merged
-from lightsage.models.analysis import Diagnosis, Findings
+from lightsage.models.analysis import Findings
 from lightsage.models.result import Result
 from lightsage.models.run import Run
-from lightsage.reports.diagnosis.findings import diagnosis_of, findings_of
+from lightsage.reports.diagnosis.findings import findings_of
 from lightsage.store import Store
 from lightsage.store.attempts import UNSUCCESSFUL
 
@@ -32,8 +32,6 @@ class Material:
     def events(self, result: Result) -> Events:
         return merged(self.store.evidence.events(result.id))
 
-    def diagnosis(self, result: Result) -> Diagnosis | None:
-        return diagnosis_of(self.store, result)
-
     def findings(self) -> Findings:
-        return findings_of(self.store, self.results(unsuccessful=True))
+        kept = None if self.only else self.store.sums.findings(self.run.id)
+        return kept or findings_of(self.store, self.results(unsuccessful=True))

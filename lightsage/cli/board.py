@@ -1,11 +1,11 @@
 """Where one run stands, as its events tell it."""
 
-import re
 import time
 from collections import Counter, deque
 from dataclasses import dataclass
 from statistics import fmean
 
+from lightsage.core.commands import unwrapped
 from lightsage.core.words import outcome
 from lightsage.models.event import RunEvent, Snapshot
 from lightsage.models.run import Progress, Summary
@@ -24,6 +24,7 @@ class Board:
         self.title = run.eval_name
         self.run_id = run.id
         self.total = run.attempt_count
+        self.setup_only = run.setup_only
         self.began = time.time()
         self.ended: RunEvent | None = None
         self.spend = snapshot.spend
@@ -55,9 +56,7 @@ class Board:
                 running = self.running.setdefault(attempt, Running(event))
                 running.phase, running.tool_call, self.step = event.message, "", ""
             case "tool_call" | "tool_result" if attempt in self.running:
-                self.running[attempt].tool_call = (
-                    _unwrapped(event) if event.type == "tool_call" else ""
-                )
+                self.running[attempt].tool_call = _shown(event) if event.type == "tool_call" else ""
             case "result":
                 self.running.pop(attempt, None)
                 self.tally[outcome(event.data["status"], event.data["passed"])] += 1
@@ -80,9 +79,10 @@ class Board:
         return max((sum(going) + queued * typical) / side_by_side, longest)
 
 
-def _unwrapped(call: RunEvent) -> str:
+def _shown(call: RunEvent) -> str:
     """Codex puts a shell before each command, which would fill a narrow column."""
-    return re.sub(r"""(?s)^shell: \S*sh -l?c (['"]?)(.*?)\1?$""", r"shell: \2", call.message)
+    tool, colon, given = call.message.partition(": ")
+    return tool + colon + unwrapped(given)
 
 
 def _tally(progress: Progress, summary: Summary) -> Counter[str]:

@@ -30,11 +30,17 @@ def list_runs(
         str | None, typer.Option("--eval-id", metavar="ID|NAME", help="Only this eval's.")
     ] = None,
     tags: Annotated[
-        list[str] | None, typer.Option("--tag", help="Only those with every such tag. Repeats.")
+        list[str] | None,
+        typer.Option("--tag", metavar="TEXT", help="Only those with every such tag. Repeats."),
     ] = None,
     statuses: Annotated[
         list[_Status] | None,
-        typer.Option("--status", case_sensitive=False, help="Only those with one such. Repeats."),
+        typer.Option(
+            "--status",
+            metavar="STATUS",
+            case_sensitive=False,
+            help=f"Only those that are {', '.join(_Status)}. Repeats.",
+        ),
     ] = None,
     offset: Offset = 0,
     limit: Limit = 20,

@@ -29,10 +29,14 @@ RunId = Annotated[
 ]
 
 ResultId = Annotated[str | None, typer.Option("--result-id", metavar="ID", help="One attempt.")]
-Limit = Annotated[int, typer.Option("--limit", min=1, max=1000, help="The most to show.")]
-Offset = Annotated[int, typer.Option("--offset", min=0, max=2**31 - 2000, help="How many to skip.")]
+Limit = Annotated[
+    int, typer.Option("--limit", metavar="N", min=1, max=1000, help="The most to show.")
+]
+Offset = Annotated[
+    int, typer.Option("--offset", metavar="N", min=0, max=2**31 - 2000, help="How many to skip.")
+]
 AfterId = Annotated[
-    int, typer.Option("--after-id", min=0, max=2**62, help="Start after this event.")
+    int, typer.Option("--after-id", metavar="N", min=0, max=2**62, help="Start after this event.")
 ]
 _FORMAT = typer.Option("--output-format", case_sensitive=False, help="How to print the result.")
 _JSON = typer.Option("--json", help="Short for --output-format json.")

@@ -37,7 +37,7 @@ class Progress:
         board.apply(event)
         if event.type == "step":
             self._say(board, event.message if event.data["lasting"] else f"  {event.message}")
-        elif event.type == "result" and event.data["seconds"] is not None:
+        elif event.type == "result" and event.data["seconds"] is not None and not board.setup_only:
             word = outcome(event.data["status"], event.data["passed"])
             said = ": ".join(filter(None, [attempt_name(event), word, event.message]))
             left = time_left(board.seconds_left()) if self._each_step else ""

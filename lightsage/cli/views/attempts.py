@@ -14,6 +14,7 @@ from lightsage.models.verdict import CriterionVerdict
 from lightsage.reports.wording import label_words, layer_name
 
 _SHOWN = 4000
+_LAST_LINES = 5
 _VERDICTS = {"PASS": "green", "FAIL": "red", "NOT_VERIFIED": "yellow", "NOT_APPLICABLE": "dim"}
 
 
@@ -64,12 +65,17 @@ def _print_second_thoughts(attempt: Result | AttemptAnalysis) -> None:
         line((f"{label_words(label)}: ", "yellow"), label.reason, indent=2)
 
 
-def print_commands(title: str, commands: list[CommandResult]) -> None:
+def print_commands(title: str, commands: list[CommandResult], *, brief: bool = False) -> None:
+    """`brief` shows only the last lines of one that succeeded."""
     for command in commands:
-        style = "green" if command.status == "succeeded" else "red"
-        line((title, "bold"), f" `{one_line(command.command)}` ", (command.ending, style))
-        if output := excerpt(command.output, _SHOWN).rstrip():
-            line(output, indent=4)
+        succeeded = command.status == "succeeded"
+        ending = command.ending, "green" if succeeded else "red"
+        line((title, "bold"), f" `{one_line(command.command)}` ", ending)
+        output = command.output.rstrip()
+        if brief and succeeded and len(lines := output.split("\n")) > _LAST_LINES:
+            output = "\n".join(["…", *(one_line(each, 200) for each in lines[-_LAST_LINES:])])
+        if output:
+            line(excerpt(output, _SHOWN), indent=4)
 
 
 def _print_verdicts(verdicts: list[CriterionVerdict]) -> None:

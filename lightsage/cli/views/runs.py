@@ -61,7 +61,7 @@ def _print_run(run: Run, api: Api) -> None:
 
 
 def _print_setup(run: Run, result: Result) -> None:
-    print_commands("Install", run.install_output)
+    print_commands("Install", run.install_output, brief=True)
     print_commands("Before run", run.before_run_output)
     print_commands("Setup", result.setup_output)
     if result.output:

@@ -38,8 +38,7 @@ class Attempt:
         commands = request.setup_commands, request.cleanup_commands
         scripts = Scripts("setup", *commands, result.setup_output, result.cleanup_output)
         variables = attempt_variables(context.run_id, result.id, result)
-        self._stage = Stage(context, scripts, variables, self._recorder.enter, result.id)
-        self._stage.starter = starter or context.backend
+        self._stage = Stage(context, scripts, variables, self._recorder.enter, result.id, starter)
 
     def run(self) -> None:
         """Leaves the result ended, or `running` if only the judge's verdict is missing."""

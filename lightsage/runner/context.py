@@ -48,9 +48,9 @@ class RunContext(JudgeContext):
         super().__init__(plan, store, journal, cancel)
         request = plan.request
         self.notes = notes
-        worker = store.database.lease or ""
+        self._worker = store.database.lease or ""
         self.backend: Backend = (
-            pod_backend(plan.cluster, plan.settings, self.run_id, notes, worker)
+            pod_backend(plan.cluster, plan.settings, self.run_id, notes, self._worker)
             if plan.cluster
             else self.on_the_engine()
         )
@@ -65,5 +65,5 @@ class RunContext(JudgeContext):
         """By the before-run commands. `masker` then knows these too."""
 
     def on_the_engine(self) -> DockerBackend:
-        worker = self.store.database.lease or ""
-        return DockerBackend(self.plan.engine, self.run_id, self.plan.settings.home_id, worker)
+        plan = self.plan
+        return DockerBackend(plan.engine, self.run_id, plan.settings.home_id, self._worker)

@@ -37,11 +37,12 @@ class Stage:
         variables: dict[str, str],
         enter: Callable[[Phase], None],
         attempt_id: str | None = None,
+        starter: Starter | None = None,
     ) -> None:
         self.masker = context.masker
         self.handed_on = dict(context.handed_on)
         self.began = False
-        self.starter: Starter = context.backend
+        self._starter = starter or context.backend
         self._context = context
         self._request = context.plan.request
         self._scripts = scripts
@@ -144,7 +145,7 @@ class Stage:
             # Its ports on the host, or its place in a cluster, are what the next one needs.
             may_linger = options.network != "host" and not context.plan.cluster
             options = replace(context.options, may_linger=may_linger)
-        with Sandbox(self.starter, options, context.cancel, is_owed=self.began) as sandbox:
+        with Sandbox(self._starter, options, context.cancel, is_owed=self.began) as sandbox:
             if context.cancel.is_set() and not self.began:
                 raise CancelledError
             for file in context.withheld:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from .frames import Frame
 
     Form = tuple[list[str], str | None]
-    """Strings of which a match holds one, and the pattern that confirms it."""
+    """Strings of which a match holds one, line breaks aside, and the pattern that confirms it."""
 
 _NOT_IN_IMAGES = frozenset({"/proc", "/sys", "/dev"})
 
@@ -42,8 +42,10 @@ def _holds(path: str, forms: list[Form], reach: int) -> bool:
     with tree.open_file(path) as file:
         while chunk := file.read(CHUNK):
             window = window[-4 * reach :] + chunk
+            unwrapped = window.replace(b"\\n", b"").translate(None, b"\r\n")
             for hints, pattern in forms:
-                if any(hint.encode() in window for hint in hints) and (
+                texts = (window, unwrapped) if pattern else (window,)
+                if any(hint.encode() in text for hint in hints for text in texts) and (
                     pattern is None or re.search(pattern, window.decode(errors="replace"))
                 ):
                     return True

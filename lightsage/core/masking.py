@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import SecretStr
 
-from lightsage.core.secret_forms import Form, forms_of
+from lightsage.core.secret_forms import Form, forms_of, unwrapped
 from lightsage.core.text import cut_mark
 
 Span = tuple[int, int, str]
@@ -16,8 +16,11 @@ _MARKER = re.compile(r"\[secret:\w{1,200}\]")
 # What a pattern may look at on either side of its match.
 _CONTEXT = 8
 _MAX_DEPTH = 32
-_WRAPPED = re.compile(r"[\w+/-]{32}\r?\n\Z")
-# However short the secrets, a stream must keep enough to know a line of base64.
+# A line that ends like base64: in a long word, or one with its capitals out of place.
+_ENCODED = re.compile(r"(?:[\w+/-]{16}|(?:[a-z\d][A-Z]|[A-Z]{2}[a-z\d])[\w+/-]*)\r?\n\Z")
+# Any other line ends with fewer characters of a secret's base64 by chance, and must not wait.
+_NO_CHANCE = 3
+# However short the secrets, a stream must keep enough to know a marker.
 _LEAST_REACH = 34
 
 
@@ -32,8 +35,8 @@ class Masker:
         reaches = (max(form.reach + _CONTEXT, _LEAST_REACH) for form in self._forms)
         self.reach = max(reaches, default=0)
         hints = (hint.partition("\n") for form in self._forms for hint in form.hints)
-        self.first_lines = {line + newline for line, newline, _ in hints if newline}
-        """Of the secrets that have several."""
+        self._first_lines = {line + newline for line, newline, _ in hints if newline}
+        self._encoded = [form.encoded for form in self._forms if form.encoded]
 
     @property
     def forms(self) -> list[Form]:
@@ -70,10 +73,11 @@ class Masker:
 
     def spans(self, text: str) -> list[Span]:
         """Where the secrets are, in order. Those that overlap become one."""
+        joined = unwrapped(text) if self._encoded else ""
         found = [
             (start, end, name)
             for form, name in self._forms.items()
-            if any(hint in text for hint in form.hints)
+            if any(hint in (joined if form.encoded else text) for hint in form.hints)
             for start, end in _matches(form, text)
         ]
         if not found:
@@ -89,14 +93,27 @@ class Masker:
                 merged.append((start, end, name))
         return [span for span in merged if span not in markers]
 
+    def may_go_on(self, lines: str) -> bool:
+        """Whether a secret may have begun in these lines, to end in a later one."""
+        least = 1 if _ENCODED.search(lines[-20:]) else _NO_CHANCE
+        joined = "".join(lines.splitlines())
+        return any(line in lines for line in self._first_lines) or any(
+            len(joined) - start < len(encoded) and encoded.startswith(joined[start:])
+            for encoded in self._encoded
+            for start in _places(encoded[:least], joined)
+        )
+
 
 def _matches(form: Form, text: str) -> Iterator[tuple[int, int]]:
     if form.pattern:
-        yield from (match.span(1) for match in re.finditer(form.pattern, text))
-        return
+        return (match.span(1) for match in re.finditer(form.pattern, text))
+    return ((start, start + form.reach) for start in _places(form.hints[0], text))
+
+
+def _places(part: str, text: str) -> Iterator[int]:
     start = -1
-    while (start := text.find(form.hints[0], start + 1)) >= 0:
-        yield start, start + form.reach
+    while (start := text.find(part, start + 1)) >= 0:
+        yield start
 
 
 def replace_spans(text: str, spans: list[Span], start: int = 0, end: int | None = None) -> str:
@@ -139,9 +156,7 @@ class MaskedStream:
         """What was held back up to its last line break, unless a secret may go on past that."""
         end = self._buffer.rfind("\n") + 1
         tail = self._buffer[max(end - self._masker.reach, 0) : end]
-        if _WRAPPED.search(tail[-40:]) or any(line in tail for line in self._masker.first_lines):
-            return ""
-        return self._release(end)
+        return "" if end <= self._done or self._masker.may_go_on(tail) else self._release(end)
 
     def flush(self) -> str:
         """All that was held back, for a reader who cannot wait for what comes next."""

@@ -29,6 +29,8 @@ class Form:
     """No match is longer."""
     pattern: str | None = None
     """Its group 1 is the secret. With none, the one hint is the whole form."""
+    encoded: str = ""
+    """Base64, which may be wrapped at any width. Its hint is looked for in `unwrapped` text."""
 
 
 def forms_of(name: str, value: str) -> set[Form]:
@@ -61,6 +63,10 @@ def url_credentials(text: str) -> Iterator[str]:
     for credential in found:
         if credential and not credential.startswith("$") and "[secret:" not in credential:
             yield from dict.fromkeys([credential, unquote(credential)])
+
+
+def unwrapped(text: str) -> str:
+    return text.replace("\\n", "").replace("\n", "").replace("\r", "")
 
 
 def _parts(value: str) -> set[str]:
@@ -109,8 +115,6 @@ def _word(text: str) -> Form:
 
 
 def _wrapped(text: str) -> Form:
-    """`base64` breaks its lines, but never inside both of two short neighbouring pieces."""
-    size = min(len(text) // 2, 16)
     pattern = _LINE_BREAK.join(map(re.escape, text))
-    reach = len(text) + 2 * (len(text) // 32 + 1)
-    return Form((text[:size], text[size : 2 * size]), reach, f"({pattern})")
+    # Not its first letter: after a backslash, an n is taken for a line break.
+    return Form((text[1:],), 3 * len(text), f"({pattern})", text)

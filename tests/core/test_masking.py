@@ -131,6 +131,33 @@ def test_releasing_whole_lines_early_changes_nothing(value, noise, size):
     assert released + stream.close() == masker.text(text)
 
 
+def line_by_line(masker, text):
+    stream = MaskedStream(masker)
+    lines = text.encode().splitlines(keepends=True)
+    return "".join(stream.feed(line) + stream.whole_lines() for line in lines) + stream.close()
+
+
+@given(values, st.binary(max_size=40), st.integers(1, 80), st.sampled_from(["\n", "\r\n", "\\n"]))
+def test_base64_is_masked_at_any_width(value, before, width, line_break):
+    encoded = base64.b64encode(before + value.encode()).decode()
+    text = "".join(encoded[at : at + width] + line_break for at in range(0, len(encoded), width))
+    whole, live = masker(value).text(text), line_by_line(masker(value), text)
+
+    def left(masked):
+        return len(masked.replace(MASK, "").replace(line_break, ""))
+
+    assert left(whole) <= len(before) * 4 // 3 + 6
+    # A narrower line can pass for a word that ends in a secret's first two characters by chance.
+    assert live == whole if width >= 16 else left(live) <= left(whole) + 2
+
+
+def test_words_that_end_as_a_secrets_base64_begins_are_not_held_back():
+    stream = MaskedStream(masker("secret-value"))  # c2VjcmV0...
+
+    for line in ("sync\n", "Running in public\n", "on ec2\n", f"{'0' * 40}\n"):
+        assert stream.feed(line.encode()) + stream.whole_lines() == line
+
+
 def test_whole_lines_are_not_held_back():
     stream = MaskedStream(Masker([("KEY", SecretStr("secret-" * 20))]))
 

@@ -23,7 +23,6 @@ _AFTER_SETUP = f"{ROOT}/after-setup"
 DIFF_LIMIT = 1024 * 1024
 _COPY_BUDGET = 32 * 1024 * 1024
 _COPY_COST = 8 * 1024
-_CUT_FILE_KEEP = 1024 * 1024
 _CROWD = 100
 _CLOCK_REALTIME_COARSE = 5
 # What a tool adds to these is counted, not kept. An edit to an installed package is kept.
@@ -69,15 +68,20 @@ class Snapshot:
                 counted[folder] = counted.get(folder, 0) + 1
             else:
                 kept[path] = edited, now[path].st_size if path in now else 0
-        sent = 0
+        sent, too_large = 0, []
         for path in _telling_first(kept):
             if sent >= max_files:
                 counted["."] = counted.get(".", 0) + 1
-                continue
-            for header, payload in self._change(path, now.get(path), max_bytes):
-                sent += header["op"] == "file"
-                max_bytes -= len(payload) if header["op"] == "new" else 0
-                yield header, payload
+            elif kept[path][1] > max_bytes:
+                sent += 1
+                too_large.append(path)
+            else:
+                for header, payload in self._change(path, now.get(path), max_bytes):
+                    sent += header["op"] == "file"
+                    max_bytes -= len(payload) if header["op"] == "new" else 0
+                    yield header, payload
+        for path in too_large:  # They share what the whole ones left.
+            yield from self._change(path, now[path], max_bytes // len(too_large))
         for folder in sorted(counted)[:max_files]:
             yield {"op": "counted", "path": folder, "count": counted[folder]}, b""
 
@@ -145,7 +149,7 @@ def _new_content(path: str, info: os.stat_result, room: int) -> Iterator[Frame]:
     if stat.S_ISLNK(info.st_mode) and size <= room:
         yield {"op": "new"}, tree.content(path, size)
         return
-    head = size if size <= room else min(room // 2, _CUT_FILE_KEEP)
+    head = size if size <= room else room // 2
     with tree.open_file(path) as file:
         for start, end in [(0, size)] if head == size else [(0, head), (size - head, size)]:
             if start:

@@ -20,11 +20,15 @@ _LARGEST_PIPE = 1024 * 1024
 
 
 class Output:
-    """Sends the first `keep` bytes of a pipe as they come, and the last `keep` at the end."""
+    """Sends the first `keep` bytes of a pipe as they come, and the last `keep` at the end.
 
-    def __init__(self, loop: Loop, number: int, keep: int, ends: tuple[int, int]) -> None:
+    That end is longer by what the others in its `group` leave unused.
+    """
+
+    def __init__(self, loop: Loop, group: list[Output], keep: int, ends: tuple[int, int]) -> None:
         self._loop = loop
-        self._number = number
+        self._group = group
+        self._number = len(group) + 1
         self._keep = self._head_left = keep
         self._tail = bytearray()
         self._cut = 0
@@ -49,21 +53,31 @@ class Output:
             self._take(data)
 
     def _take(self, data: bytes) -> None:
-        if self._head_left:
-            head, data = data[: self._head_left], data[self._head_left :]
-            self._head_left -= len(head)
-            self._send(head)
         self._tail += data
-        if (excess := len(self._tail) - self._keep) > 0:
+        head = min(self._head_left, len(data))
+        self._head_left -= head
+        self._send(head)
+        for output in self._group:
+            output._trim()
+
+    @property
+    def _over(self) -> int:
+        """How far it is past its own share."""
+        return len(self._tail) - self._keep - self._head_left
+
+    def _trim(self) -> None:
+        if (excess := min(self._over, sum(output._over for output in self._group))) > 0:
             del self._tail[:excess]
             self._cut += excess
 
-    def _send(self, data: bytes | bytearray) -> None:
-        for start in range(0, len(data), CHUNK):
-            self._loop.send("out", bytes(data[start : start + CHUNK]), fd=self._number)
+    def _send(self, count: int) -> None:
+        for left in range(count, 0, -CHUNK):
+            size = min(left, CHUNK)
+            self._loop.send("out", bytes(self._tail[:size]), fd=self._number)
+            del self._tail[:size]
 
-    def finish(self) -> None:
-        """Send what the command left. The pipe is still drained: a server may hold it."""
+    def stop(self) -> None:
+        """Take what the command left. The pipe is still drained: a server may hold it."""
         try:
             # A terminal gives 4 KB a read.
             for _ in range(64 if not self._ended and os.isatty(self._fd) else 1):
@@ -72,10 +86,11 @@ class Output:
         except BlockingIOError:
             pass
         self._finished = True
+
+    def send_end(self) -> None:
         if self._cut:
             self._loop.send("cut", fd=self._number, count=self._cut)
-        self._send(self._tail)
-        self._tail.clear()
+        self._send(len(self._tail))
 
 
 class Job:
@@ -99,9 +114,9 @@ class Job:
                 file.seek(0)
             # One size means one pipe for both streams, which keeps their order.
             ends = [os.pipe() for _ in request["keep"]]
-        self._outputs = [
-            Output(loop, n + 1, keep, ends[n]) for n, keep in enumerate(request["keep"])
-        ]
+        self._outputs: list[Output] = []
+        for n, keep in enumerate(request["keep"]):
+            self._outputs.append(Output(loop, self._outputs, keep, ends[n]))
         fds = [source, self._outputs[0].write_end, self._outputs[-1].write_end]
         self.pid = os.fork()
         if self.pid == 0:
@@ -118,7 +133,9 @@ class Job:
 
     def finish(self, status: int) -> Header:
         for output in self._outputs:
-            output.finish()
+            output.stop()
+        for output in self._outputs:  # Only now, since the last of one may shorten the other.
+            output.send_end()
         if self.terminal:
             self.terminal.close()
         code = os.waitstatus_to_exitcode(status)

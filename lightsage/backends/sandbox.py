@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
 
-from pydantic import ValidationError
+from pydantic import NonNegativeInt, ValidationError
 
 from lightsage.backends.base import SandboxOptions, Starter
 from lightsage.backends.commands import Command, CommandCancelledError, Ending, Watcher
@@ -54,7 +54,7 @@ class _Listening(Model):
 
 class _Output(Model):
     fd: int
-    count: int = 0
+    count: NonNegativeInt = 0
 
 
 class Sandbox:
@@ -124,7 +124,7 @@ class Sandbox:
         if self._is_cancelled(command):
             raise CancelledError
         self._begin("run", command.stdin, **command.request())
-        room = {fd: 2 * keep + 1 for fd, keep in enumerate(command.keep, 1)}
+        room = sum(2 * keep + 1 for keep in command.keep)
         since_kill: float | None = None
         cancelled = False
         while True:
@@ -135,7 +135,9 @@ class Sandbox:
                     raise CommandCancelledError(ending)
                 return ending
             if frame:
-                self._deliver(frame, watcher, room)
+                if (room := room - max(len(frame[2]), 1)) < 0:
+                    raise self.garbled("it sent more output than it may keep")
+                self._deliver(frame, watcher, len(command.keep))
             seconds = self._step()
             stop = watcher.tick(seconds)
             if since_kill is None:
@@ -152,12 +154,11 @@ class Sandbox:
         self._cancelled_at = self._cancelled_at or time.monotonic()
         return time.monotonic() - self._cancelled_at >= _GRACE.get(command.role, 0)
 
-    def _deliver(self, frame: Frame, watcher: Watcher, room: dict[int, int]) -> None:
+    def _deliver(self, frame: Frame, watcher: Watcher, streams: int) -> None:
         op, header, data = frame
         output = self.parse(_Output, header)
-        room[output.fd] = room.get(output.fd, 0) - max(len(data), 1)
-        if op not in ("out", "cut") or room[output.fd] < 0 or not 0 <= output.count < 2**60:
-            raise self.garbled("it sent more output than it may keep")
+        if op not in ("out", "cut") or not 0 < output.fd <= streams or output.count >= 2**60:
+            raise self.garbled("it sent a frame of the wrong shape")
         if op == "cut":
             watcher.cut(output.fd, output.count)
         else:

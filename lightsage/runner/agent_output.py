@@ -8,8 +8,8 @@ from lightsage.core.text import excerpt
 from lightsage.runner.recorder import Recorder, TextTrace
 from lightsage.runner.tool_use import ToolUse
 
-# Kept from each end of stdout and of stderr. With the diffs, that is an attempt's 32 MB.
-KEEP = (12 * 2**20, 3 * 2**20)
+# Kept from each end of stdout and of stderr: 32 MB. What one leaves unused goes to the other.
+KEEP = (12 * 2**20, 4 * 2**20)
 _ANSWER = 2**20
 _CATCH_UP_SECONDS = 0.02
 _STDERR_START = 64 * 2**10

@@ -48,6 +48,17 @@ def test_flood_keeps_both_ends_in_flat_memory(lightsage):
     assert [event["type"] for event in lightsage.trace()].count("cut") == 2
 
 
+@pytest.mark.parametrize(("out", "err", "cut"), [(31, 1, 0), (1, 31, 0), (31, 2, 1)])
+def test_stdout_and_stderr_share_one_limit(lightsage, out, err, cut):
+    agent = f"command:yes output | head -c {out}M; yes errors | head -c {err}M >&2"
+    result = lightsage.run(agent=agent).result
+
+    assert result["output_cut_bytes"] == cut * 2**20
+    events = lightsage.store.evidence.events(result["id"])
+    kept = sum(len(event.message) for _, event in events if "piece" in event.data)
+    assert kept == pytest.approx(32 * 2**20, abs=cut * 2000)
+
+
 def test_harness_result_is_read_after_a_flood(lightsage):
     program = "/opt/lightsage/agents/claude-code/claude"
     wrapper = f'#!/bin/sh\\nyes noise | head -c 200000000\\necho\\nexec {program}.real "$@"\\n'
@@ -120,10 +131,13 @@ def test_changed_files_are_those_that_differ_from_after_setup(lightsage):
 
 def test_huge_file_keeps_both_ends_and_spares_small_ones(lightsage):
     agent = "command:(echo start; head -c 300000000 /dev/zero; echo end) > big; echo hi > small"
+    agent += "; head -c 50000000 /dev/urandom > whole; truncate -s 65M over"
 
-    assert peak_megabytes(lightsage, agent=f"{agent}; head -c 50000000 /dev/urandom > whole") < 150
+    assert peak_megabytes(lightsage, agent=agent) < 150
     result = lightsage.retrieve().result
-    small, whole, big = result["changed_files"]
+    small, whole, over, big = result["changed_files"]
+    shares = [file["size"] - file["cut_bytes"] for file in (over, big)]
+    assert shares == pytest.approx([(64 * 2**20 - 50_000_000) / 2] * 2, abs=4)
     assert (small["cut_bytes"], whole["cut_bytes"]) == (0, 0)
     assert len(stored_file(lightsage, result, "whole")) == 50_000_000
     content = stored_file(lightsage, result, "big")

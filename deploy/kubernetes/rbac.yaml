@@ -20,6 +20,12 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
     verbs: [list, create]
+  # Our policy against the metadata service must not widen one of a network plugin's own.
+  - apiGroups:
+      [cilium.io, crd.projectcalico.org, projectcalico.org, networking.gke.io, networking.k8s.aws]
+    resources:
+      [ciliumnetworkpolicies, networkpolicies, fqdnnetworkpolicies, applicationnetworkpolicies]
+    verbs: [list]
   # Only for `doctor`.
   - apiGroups: [""]
     resources: [resourcequotas]
@@ -33,6 +39,39 @@ metadata:
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
+  name: lightsage-worker
+subjects:
+  - kind: ServiceAccount
+    name: lightsage-worker
+    namespace: lightsage
+---
+# Nor one that holds for the whole cluster.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: lightsage-worker
+rules:
+  - apiGroups:
+      - cilium.io
+      - crd.projectcalico.org
+      - projectcalico.org
+      - crd.antrea.io
+      - networking.k8s.aws
+      - policy.networking.k8s.io
+    resources:
+      - ciliumclusterwidenetworkpolicies
+      - globalnetworkpolicies
+      - clusternetworkpolicies
+      - baselineadminnetworkpolicies
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: lightsage-worker
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
   name: lightsage-worker
 subjects:
   - kind: ServiceAccount

@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING
 from lightsage.agents import LATEST, Agent
 from lightsage.backends.base import Backend, Image, Notes, SandboxOptions
 from lightsage.backends.commands import Collector, Command
+from lightsage.backends.engine import Engine
 from lightsage.backends.images import FACTS, ImageFacts, source_digest
+from lightsage.backends.registry import push
 from lightsage.backends.sandbox import greeted
 from lightsage.core.errors import LightsageError
 from lightsage.core.ids import new_id
@@ -68,9 +70,6 @@ def pod_backend(
 
 
 def pushed(image: Image, settings: Settings, notes: Notes) -> Image:
-    from lightsage.backends.engine import Engine
-    from lightsage.backends.registry import push
-
     assert settings.registry
     notes.step(f"Pushing the image to {settings.registry}")
     return replace(image, reference=push(Engine(settings), image.id, settings.registry))

@@ -6,12 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+import yaml
 
 from lightsage.backends.kubernetes import pods
 from lightsage.backends.kubernetes.api import ApiError, Cluster
-from lightsage.backends.kubernetes.isolation import may_select
+from lightsage.backends.kubernetes.policies import PLUGIN_KINDS, may_select
 from lightsage.core.settings import Settings
 from tests.support.cli import InProcess
+from tests.support.cluster import ROOT
 from tests.support.postgres import free_port
 
 
@@ -167,3 +169,11 @@ def test_which_policies_could_let_a_pod_out(key, operator, values, selects):
     rule = {"key": key, "operator": operator, "values": values}
 
     assert may_select({"matchExpressions": [rule]}) == selects
+
+
+def test_shipped_rights_cover_the_policies_of_plugins():
+    documents = yaml.safe_load_all((ROOT / "deploy/kubernetes/rbac.yaml").read_text())
+    rules = [rule for each in documents for rule in each.get("rules", ())]
+    listed = {(g, kind) for r in rules for g in r["apiGroups"] for kind in r["resources"]}
+
+    assert {(group, kind) for group, kinds in PLUGIN_KINDS.items() for kind in kinds} <= listed

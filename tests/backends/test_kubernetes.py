@@ -6,6 +6,7 @@ import subprocess
 import threading
 from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from ipaddress import ip_address, ip_network
 from pathlib import Path
 
 import httpx
@@ -206,16 +207,102 @@ def test_network_is_cut_off_only_where_that_is_proven(lightsage, cluster, namesp
     assert (lightsage.ask("eval-runs", "list").json["data"], cluster.pods()) == ([], [])
     assert "is Docker's" in lightsage.run(network="host").error["message"]
 
-    with cluster.enforcing(), closing(Outside()) as other:
+    with cluster.enforcing(late=3), closing(Outside()) as other:
         direct = f"curl -s -m 2 --noproxy '*' {other.url}/?early"
-        agent = f"command:while {direct}; do sleep 0.1; done;"
-        agent += f"{outside.tell('allowed')}; {other.tell('no')}"
+        agent = f"command:{direct}; {outside.tell('allowed')}; {other.tell('no')}"
         run = lightsage.run(agent=agent, allow_host=outside.url.removeprefix("http://"), timeout=60)
         assert (run.code, run.result["timed_out"], outside.heard()) == (0, False, ["allowed"])
-        assert "no" not in other.heard()
+        assert (other.heard(), cluster.pods()) == ([], [])
         rules = {"podSelector": {}, "egress": [{"to": [{"ipBlock": {"cidr": "192.0.2.0/24"}}]}]}
         cluster.apply("NetworkPolicy", "outward", version="networking.k8s.io/v1", spec=rules)
         assert "outward lets them out" in lightsage.run(network="none").error["message"]
+
+
+def test_pod_that_is_never_cut_off_runs_nothing(lightsage, cluster, namespace, outside):
+    lightsage.env["LIGHTSAGE_START_TIMEOUT"] = "20"
+    with cluster.enforcing(only="probe"):
+        run = lightsage.run(network="none", setup_command=outside.tell("early"))
+
+    assert (run.result["error"]["code"], outside.heard()) == ("network_not_enforced", [])
+
+
+def test_lost_witness_is_replaced(lightsage, cluster, namespace, outside):
+    def having(role):
+        return cluster.list("pods", labelSelector=f"lightsage.role={role}")
+
+    agent = f"command:{outside.tell('early')}; true"
+    with cluster.enforcing(late=4):
+        process = lightsage.start(agent=agent, network="none", check="true")
+        wait_until(lambda: having("attempt"), 200)
+        cluster.call("DELETE", f"pods/{having('witness')[0]['metadata']['name']}")
+
+        assert (process.wait().code, outside.heard(), cluster.pods()) == (0, [], [])
+
+
+def open_pod(lightsage, cluster):
+    """Whether our policy selects it, and what the run said. Nothing is sent to try it."""
+    process = lightsage.start(agent="command:sleep 3", check="true")
+    wait_until(lambda: cluster.pods(process.run_id), 200)
+    labels = cluster.pods(process.run_id)[0]["metadata"]["labels"]
+    run, policy = process.wait(), cluster.policies().get("lightsage-no-metadata")
+    assert run.code == 0
+    return bool(
+        policy and policy["podSelector"]["matchLabels"].items() <= labels.items()
+    ), run.stderr
+
+
+def test_open_pod_is_kept_from_the_metadata_service(lightsage, cluster, namespace):
+    rules = {"podSelector": {}, "policyTypes": ["Ingress"]}
+    cluster.apply("NetworkPolicy", "inward", version="networking.k8s.io/v1", spec=rules)
+    selected, said = open_pod(lightsage, cluster)
+    blocks, pods, dns = cluster.policies()["lightsage-no-metadata"]["egress"]
+
+    def allows(address):
+        return any(
+            ip_address(address) in ip_network(block["cidr"])
+            and all(ip_address(address) not in ip_network(e) for e in block.get("except", ()))
+            for block in (peer["ipBlock"] for peer in blocks["to"])
+        )
+
+    assert (selected, "metadata service" in said) == (True, False)
+    assert not any(map(allows, ("169.254.169.254", "100.100.100.200", "fd00:ec2::254")))
+    assert all(map(allows, ("10.0.0.1", "192.0.2.1", "169.254.20.10", "2001:db8::1", "fd00::1")))
+    assert pods == {"to": [{"namespaceSelector": {}}]}
+    assert dns == {"ports": [{"protocol": "UDP", "port": 53}, {"protocol": "TCP", "port": 53}]}
+
+    rules["policyTypes"] = ["Egress"]
+    cluster.apply("NetworkPolicy", "closed", version="networking.k8s.io/v1", spec=rules)
+    selected, said = open_pod(lightsage, cluster)
+    assert (selected, "policy closed" in said) == (False, True)
+
+
+def test_policy_of_a_plugins_own_kind_is_not_widened(lightsage, cluster, namespace):
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    kind, name = "CiliumNetworkPolicy", "ciliumnetworkpolicies.cilium.io"
+    spec = {
+        "group": "cilium.io",
+        "scope": "Namespaced",
+        "names": {"kind": kind, "plural": "ciliumnetworkpolicies"},
+        "versions": [{"name": "v2", "served": True, "storage": True, "schema": schema}],
+    }
+    cluster.apply("CustomResourceDefinition", name, version="apiextensions.k8s.io/v1", spec=spec)
+    kubectl("wait", "--for=condition=Established", f"crd/{name}")
+    cluster.apply(kind, "inward", version="cilium.io/v2", spec={"ingress": [{}]})
+    assert open_pod(lightsage, cluster)[0]
+
+    cluster.apply(kind, "closed", version="cilium.io/v2", spec={"egress": [{}]})
+    selected, said = open_pod(lightsage, cluster)
+    assert (selected, "policy closed" in said) == (False, True)
+
+
+def test_open_run_needs_no_right_to_policies(lightsage, cluster, namespace):
+    patch = json.dumps([{"op": "replace", "path": "/rules/2/verbs", "value": ["list"]}])
+    kubectl(
+        "patch", "role", "lightsage-worker", "-n", cluster.namespace, "--type=json", "-p", patch
+    )
+    selected, said = open_pod(lightsage, cluster)
+
+    assert (selected, "rbac.yaml" in said) == (False, True)
 
 
 def test_prebuilt_image_needs_no_docker(lightsage, model):
@@ -284,6 +371,8 @@ def test_throttling_is_waited_out_and_then_named(lightsage, cluster):
     lightsage.env["LIGHTSAGE_START_TIMEOUT"], asked = "20", []
 
     def refuse(method, path):
+        if "/pods" not in path:
+            return False
         asked.append((method, "/exec" in path))
         return "/exec" in path or (method == "POST" and asked.count(("POST", False)) < 3)
 

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import threading
+import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -28,6 +29,11 @@ def kubectl(*arguments, given=None):
     done = subprocess.run(command, input=given, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def flush_routes(address):
+    test, flush = f"ip -n $n -br addr | grep -qF ' {address}/'", "ip -n $n route flush dev eth0"
+    script("enter", "sh", "-c", f"for n in $(ls /run/netns); do {test} && {flush}; done; :")
 
 
 class TestCluster:
@@ -86,30 +92,28 @@ class TestCluster:
         self.namespace = name
         return {"LIGHTSAGE_KUBERNETES_NAMESPACE": name}
 
+    def policies(self):
+        path = f"/apis/networking.k8s.io/v1/namespaces/{self.namespace}/networkpolicies"
+        found = self.admin.call("GET", path)["items"]
+        return {policy["metadata"]["name"]: policy["spec"] for policy in found}
+
     @contextmanager
-    def enforcing(self):
+    def enforcing(self, late=0, only=""):
         """Stands in for a network plugin: a pod that the policy selects loses its routes."""
         done, cut = threading.Event(), set()
-        path = f"/apis/networking.k8s.io/v1/namespaces/{self.namespace}/networkpolicies"
 
         def enforce():
-            for policy in self.admin.call("GET", path)["items"]:
-                if "Egress" not in policy["spec"]["policyTypes"] or policy["spec"].get("egress"):
+            for policy in self.policies().values():
+                if "Egress" not in policy["policyTypes"] or policy.get("egress"):
                     continue
-                labels = policy["spec"]["podSelector"]["matchLabels"].items()
-                for pod in self.list("pods", labelSelector=",".join(map("=".join, labels))):
-                    if (address := pod["status"].get("podIP")) and pod["metadata"][
-                        "uid"
-                    ] not in cut:
-                        cut.add(pod["metadata"]["uid"])
-                        test = f"ip -n $n -br addr | grep -qF ' {address}/'"
-                        flush = "ip -n $n route flush dev eth0"
-                        script(
-                            "enter",
-                            "sh",
-                            "-c",
-                            f"for n in $(ls /run/netns); do {test} && {flush}; done; :",
-                        )
+                labels = policy["podSelector"]["matchLabels"]
+                labels |= {"lightsage.role": only} if only else {}
+                for pod in self.list("pods", labelSelector=",".join(map("=".join, labels.items()))):
+                    uid, address = pod["metadata"]["uid"], pod["status"].get("podIP")
+                    if address and uid not in cut:
+                        cut.add(uid)
+                        time.sleep(late)
+                        flush_routes(address)
 
         def work():
             while not done.wait(0.1):

@@ -11,9 +11,18 @@ from functools import partial
 from kubernetes.utils.quantity import parse_quantity
 from websocket import WebSocket
 
-from lightsage.backends.base import RUN_LABEL, WORKER_LABEL, Notes, SandboxOptions, sandbox_program
+from lightsage.backends.base import (
+    RUN_LABEL,
+    WORKER_LABEL,
+    Image,
+    Notes,
+    SandboxOptions,
+    sandbox_program,
+)
 from lightsage.backends.kubernetes import pods
 from lightsage.backends.kubernetes.api import ApiError, Cluster, Json, patiently
+from lightsage.backends.kubernetes.isolation import Witness, unproven
+from lightsage.backends.kubernetes.metadata import MetadataGuard
 from lightsage.backends.kubernetes.stream import PodStream
 from lightsage.backends.kubernetes.sweeping import Undertaker, sweep
 from lightsage.backends.kubernetes.watch import PodWatch, Seen
@@ -45,6 +54,9 @@ class KubernetesBackend:
         self._closing = threading.Lock()
         self._closed = self._holds_room = False
         self._said: set[str] = set()
+        self._metadata = MetadataGuard(cluster, partial(self._say_once, "metadata"))
+        self._witness: Witness | None = None
+        self._witnessing = threading.Lock()
         self._undertaker = Undertaker(cluster, settings, self._own)
         self._watch = PodWatch(cluster, self._own)
         sweep(cluster)
@@ -53,19 +65,40 @@ class KubernetesBackend:
         def give_up() -> bool:
             return self._closed or bool(cancel and cancel.is_set())
 
+        labels, witness = self._labels, None
+        if options.role in ("attempt", "shared"):  # The others run no command of the user's.
+            if options.network == "none":
+                witness = self._live_witness(options.image, cancel)
+            else:
+                labels = labels | patiently(self._metadata.labels, self.start_timeout, give_up)
         seen = self._watch.add(name := f"lightsage-{secrets.token_hex(6)}")
         try:
-            pod = pods.manifest(name, self._labels, options, self._cluster.pods)
+            pod = pods.manifest(name, labels, options, self._cluster.pods)
             self._create(pod, give_up, is_owed=cancel is None)
             self._holds_room |= options.role in ("shared", "witness")
-            socket = self._connect(name, seen, give_up, early=options.role == "attempt")
+            socket = self._connect(name, seen, give_up, witness, early=options.role == "attempt")
         except BaseException:
             self._delete(name, not (seen.pod and pods.state(seen.pod, "running")))
             raise
-        return PodStream(socket, seen, partial(self._delete, name))
+        stream = PodStream(socket, seen, partial(self._delete, name))
+        if witness and witness.gone.is_set():  # So not reaching it has shown nothing.
+            stream.close()
+            return self.start(options, cancel)
+        return stream
 
-    def _connect(self, name: str, seen: Seen, give_up: GiveUp, *, early: bool) -> WebSocket:
-        connect = partial(self._cluster.execute, name, pods.CONTAINER, sandbox_program("bridge"))
+    def _live_witness(self, image: Image, cancel: threading.Event | None) -> Witness:
+        with self._witnessing:
+            if not self._witness or self._witness.gone.is_set():
+                self._witness = Witness(self, image, cancel)
+            return self._witness
+
+    def _connect(
+        self, name: str, seen: Seen, give_up: GiveUp, witness: Witness | None, *, early: bool
+    ) -> WebSocket:
+        # Some plugins apply a policy only a moment after the pod has started.
+        bridge = sandbox_program("bridge")
+        command = witness.once_cut_off(bridge) if witness else bridge
+        connect = partial(self._cluster.execute, name, pods.CONTAINER, command)
         for pause in _EARLY_TRIES if early else ():
             time.sleep(pause)
             if not (seen.pod and pods.state(seen.pod, "waiting")) or pods.obstacle(seen.pod):
@@ -81,6 +114,8 @@ class KubernetesBackend:
             if not cause and isinstance(error, ApiError) and error.status >= 500:
                 # One bad node must not stop the run.
                 cause = SandboxLostError("pod_failed", f"Its node gives no exec: {error.cause}.")
+                if witness and "non-zero exit code" in error.cause:
+                    cause = unproven(f"this one still reached another after {seconds:g} s")
             raise cause or error from None
 
     def _say_once(self, topic: str, text: str) -> None:
@@ -181,6 +216,8 @@ class KubernetesBackend:
         with self._closing:
             if not self._closed:
                 self._closed = True
+                if self._witness:
+                    self._witness.close()
                 self._undertaker.leave(work_left=not self._remove(self._own))
                 self._watch.close()
 

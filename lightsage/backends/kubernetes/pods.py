@@ -13,6 +13,7 @@ from lightsage.core.text import one_line
 
 CONTAINER = "sandbox"
 ROLE_LABEL, NETWORK_LABEL, OWNER_LABEL = "lightsage.role", "lightsage.network", "lightsage.owner"
+METADATA_LABEL = "lightsage.metadata"
 # An autoscaler would otherwise end paid work to save a node.
 _STAY = {
     "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
@@ -24,6 +25,8 @@ _NEVER_PULLS = re.compile(
     r"(?i)not found|manifest unknown|unauthorized|denied|forbidden|no basic auth"
     "|InvalidImageName|ErrImageNeverPull|no match for platform"
 )
+# So that the runner gives up first, and can say why.
+_LAST_TRY_SECONDS = 15
 _PULL_REMEDY = f"Check that nodes reach the registry, and {PREFIX}PULL_SECRETS."
 
 
@@ -37,7 +40,7 @@ def manifest(name: str, labels: dict[str, str], options: SandboxOptions, own: Po
         "name": CONTAINER,
         "image": image.reference,
         # Its argument: how long it waits for a runner that may have died by then.
-        "command": [*sandbox_program("pod"), str(own.start_timeout)],
+        "command": [*sandbox_program("pod"), str(own.start_timeout + _LAST_TRY_SECONDS)],
         "workingDir": "/",
         "resources": {
             "requests": {

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from lightsage.core.errors import LightsageError, suggest
 from lightsage.core.settings import Settings
 from lightsage.core.text import one_line
+from lightsage.core.urls import is_bare_url
 from lightsage.inputs.files import read_text
 from lightsage.models.base import Model
 from lightsage.models.request import VARIABLE_NAME
@@ -33,15 +34,11 @@ def _is_loopback(host: str) -> bool:
 
 
 def _checked_url(url: str, flag: str, *, gets_key: bool) -> str:
-    try:
-        parts = urlsplit(url := url.strip())
-        host = parts.hostname if parts.port != 0 else None
-    except ValueError:
-        host = None
-    if not host or parts.scheme not in ("http", "https") or re.search(r"[@?#\s\x00-\x1f]", url):
+    if not is_bare_url(url := url.strip()):
         remedy = "Write https://HOST, with no login, query or fragment."
         raise LightsageError("invalid_input", f"{flag} is not a server's address.", remedy)
-    if gets_key and parts.scheme == "http" and not _is_loopback(host):
+    parts = urlsplit(url)
+    if gets_key and parts.scheme == "http" and not _is_loopback(parts.hostname or ""):
         message = f"{flag}: a key goes over plain HTTP only to this machine."
         raise LightsageError("invalid_input", message, "Use https://.")
     return parts.geturl().rstrip("/")

@@ -11,6 +11,7 @@ from lightsage.core.errors import LightsageError, suggest
 from lightsage.core.masking import Masker
 from lightsage.core.settings import DEFAULT_PROJECT, Settings
 from lightsage.core.text import one_line
+from lightsage.core.urls import is_bare_url
 from lightsage.inputs.documents import parse_json
 from lightsage.inputs.files import read_text
 from lightsage.models.base import Model
@@ -34,7 +35,7 @@ class Target(Model):
     def _is_safe(self) -> Self:
         if not re.fullmatch(f"[!-~]{{{SHORTEST_KEY},}}", self.serviceKey):
             raise ValueError(f"serviceKey needs {SHORTEST_KEY} or more characters, and no spaces")
-        if not _is_plain_url(self.url):
+        if not is_bare_url(self.url):
             raise ValueError("url must be https://HOST/PATH, with no login, query or fragment")
         if self.is_plain and not self.allowInsecureHttp:
             raise ValueError("url must be https, unless allowInsecureHttp is true")
@@ -50,15 +51,6 @@ class Target(Model):
         secrets = [("SERVICE_KEY", self.serviceKey)]
         secrets += [("TARGET_URL", self.url)] if urlsplit(self.url).path.strip("/") else []
         return Masker((name, SecretStr(value)) for name, value in secrets)
-
-
-def _is_plain_url(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        known = parts.scheme in ("http", "https") and parts.port != 0 and "@" not in parts.netloc
-        return known and bool(parts.hostname) and not re.search(r"[?#\s\x00-\x1f\x7f]", url)
-    except ValueError:
-        return False
 
 
 def read_targets(settings: Settings) -> list[Target]:

@@ -59,12 +59,13 @@ def worker(
     from lightsage.service.team import new_worker
 
     queue_worker = new_worker(call.settings, slots)
+    queue_worker.pulse = pulse
     try:
-        queue_worker.pulse = pulse
         if pulse:
             pulse.touch()
     except OSError as error:
-        raise LightsageError("file", f"--pulse cannot be written: {error.strerror}.") from None
+        message = f"--pulse cannot be written: {error.strerror}."
+        raise LightsageError("file", message, "Name a file in a writable folder.") from None
     on_stop_signals(lambda *_: queue_worker.stop())
     queue_worker.run()
 
@@ -84,24 +85,23 @@ def create_key(
         ),
     ] = None,
 ) -> None:
-    """Make a key. It is shown this once."""
+    """Make a key, which is shown this once. With no --scope it has every scope."""
+    from lightsage.cli.views.team import print_new_key
     from lightsage.service.team import create_key
 
     wanted = cast(Any, [str(scope) for scope in scopes or ()])
     new = create_key(call.settings, project, name, wanted, environments or ())
-    text = f"{new.key}\n\nThat is {new.id}, of the project {new.project}. It is not shown again."
-    show(new, call.output, lambda: print(text))
+    show(new, call.output, lambda: print_new_key(new))
 
 
 @command(keys, "list", local=True)
 def list_keys(call: Call) -> None:
     """List them, newest first."""
     from lightsage.cli.views.team import print_keys
-    from lightsage.models.base import Page
-    from lightsage.store import Store
+    from lightsage.service.team import list_keys
 
-    found = Store(call.settings).access.keys()
-    show(Page[Any](data=found), call.output, lambda: print_keys(found))
+    page = list_keys(call.settings)
+    show(page, call.output, lambda: print_keys(page.data))
 
 
 @command(keys, "revoke", local=True)
@@ -112,9 +112,9 @@ def revoke_key(
 ) -> None:
     """End a key, and the browser sessions that it signed in. Its runs go on."""
     from lightsage.cli.views.team import print_keys
-    from lightsage.store import Store
+    from lightsage.service.team import revoke_key
 
-    key = Store(call.settings).access.revoke(key_id or flagged or "")
+    key = revoke_key(call.settings, key_id or flagged or "")
     show(key, call.output, lambda: print_keys([key]))
 
 
@@ -122,11 +122,10 @@ def revoke_key(
 def list_projects(call: Call) -> None:
     """List those that have a key or a limit."""
     from lightsage.cli.views.team import print_projects
-    from lightsage.models.base import Page
-    from lightsage.store import Store
+    from lightsage.service.team import list_projects
 
-    found = Store(call.settings).projects.all()
-    show(Page[Any](data=found), call.output, lambda: print_projects(found))
+    page = list_projects(call.settings)
+    show(page, call.output, lambda: print_projects(page.data))
 
 
 @command(projects, "limit", local=True)

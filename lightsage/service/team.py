@@ -10,7 +10,8 @@ from lightsage.core.errors import LightsageError
 from lightsage.core.logging import logger
 from lightsage.core.settings import Settings
 from lightsage.core.text import one_line, plain
-from lightsage.models.team import SCOPES, NewKey, Project, Scope
+from lightsage.models.base import Page
+from lightsage.models.team import SCOPES, ApiKey, NewKey, Project, Scope
 from lightsage.runner.cluster import connect
 from lightsage.runner.fleet import QueueWorker
 from lightsage.store import Store
@@ -34,6 +35,18 @@ def create_key(
     wanted = [scope for scope in SCOPES if scope in scopes or not scopes]
     name, only = plain(one_line(name)), [plain(each.strip()) for each in environments]
     return Store(settings).access.create_key(_checked(project), name, wanted, only)
+
+
+def list_keys(settings: Settings) -> Page[ApiKey]:
+    return Page[ApiKey](data=Store(settings).access.keys())
+
+
+def revoke_key(settings: Settings, key_id: str) -> ApiKey:
+    return Store(settings).access.revoke(key_id)
+
+
+def list_projects(settings: Settings) -> Page[Project]:
+    return Page[Project](data=Store(settings).projects.all())
 
 
 def limit_project(settings: Settings, name: str, given: dict[str, str]) -> Project:

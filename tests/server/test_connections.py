@@ -53,6 +53,17 @@ def test_unsafe_connection_is_refused(tmp_path, name, url, variable, cause):
     assert cause in added.error["message"]
 
 
+def test_new_key_says_what_it_can_do(tmp_path):
+    def create(*flags):
+        return InProcess(tmp_path, {}).inline("studio", "keys", "create", *flags).stdout
+
+    full, narrow = create(), create("--scope", "studio:read", "--environment", "staging")
+
+    assert full.startswith("lsk_") and "saved secrets" in full and "every scope" in full
+    assert "studio:read" in narrow and "staging" in narrow
+    assert "eval:" not in narrow and "every scope" not in narrow
+
+
 def test_redirect_is_not_followed(tmp_path):
     asked = []
 

@@ -22,6 +22,7 @@ from lightsage.models.suites import (
     Criterion,
     CriterionResult,
     Grading,
+    Input,
     Issue,
     Json,
     Outcome,
@@ -30,7 +31,7 @@ from lightsage.models.suites import (
     StepResult,
     Suite,
 )
-from lightsage.suites.rules import criteria_of, handler_of, worst
+from lightsage.suites.rules import checked, criteria_of, handler_of, worst
 
 _log = logging.getLogger("lightsage.application")
 # Teardowns that wait for a setup which outlasted its case.
@@ -125,9 +126,7 @@ class CaseRun:
         await script
         await self._clean_up()
 
-    async def _clean_up(
-        self,
-    ) -> None:
+    async def _clean_up(self) -> None:
         if not (self._is_set_up and (teardown := self._hooks.teardown)):
             return
         self._phase, seconds = "cleanup", self._hooks.cleanup_timeout
@@ -179,7 +178,8 @@ class CaseRun:
         expect, rules, hooks = step["expect"], self._running.suite.get("evidence"), self._hooks
         given: Any = {"message": step.get("message")}
         if "resume" in step:
-            given = {"resume": await self._resolved(step["resume"], hooks.responders, "responder")}
+            resume = await self._resolved(step["resume"], hooks.responders, "responder")
+            given = checked(Input, {"resume": resume})
         with self._in("execute"):
             seen = observe(await _call(hooks.agent, Turn(self._session, **deepcopy(given))))
         done: StepResult = {

@@ -11,7 +11,7 @@ from lightsage.application.case import CaseRun, Running
 from lightsage.application.observing import as_json
 from lightsage.application.types import Hooks
 from lightsage.core.errors import LightsageError, suggest
-from lightsage.core.ids import now
+from lightsage.core.ids import now, stamp
 from lightsage.core.text import one_line
 from lightsage.models.suites import (
     Case,
@@ -57,12 +57,15 @@ class Evals(Hooks):
 
     def _faults(self, suite: Suite) -> Iterator[str]:
         for step in (step for case in suite["cases"] for step in case["steps"]):
-            resume, reference = step.get("resume"), step["expect"].get("reference")
+            resume, expect = step.get("resume"), step["expect"]
+            reference = expect.get("reference")
             for value, known in ((resume, self.responders), (reference, self.references)):
                 if (name := rules.handler_of(value)) and name not in known:
                     yield f"uses {name!r}, and no function of that name is given"
             if resume is not None and not rules.handler_of(resume) and "type" not in resume:
                 yield "has a resume with no type"
+            if expect["type"] == "answer" and expect.keys() & {"schemaId", "schemaVersion"}:
+                yield "expects a schema of an answer, which no answer can meet: put it in outputs"
         kept: Any = suite.get("evidence", {})
         if any(not isinstance(kept.get(name) or [], list) for name in ("events", "outputs")):
             yield "must give its evidence's events and outputs as lists, or false"
@@ -117,7 +120,7 @@ class Evals(Hooks):
             "suiteId": suite["id"],
             "suiteRevision": request["suiteRevision"],
             "suite": dict(suite),
-            "startedAt": started.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+            "startedAt": stamp(started),
             "durationMs": round(1000 * (time.monotonic() - began)),
             "status": rules.status_of(done, []),
             "counts": rules.counts_of(done),

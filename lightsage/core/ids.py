@@ -16,6 +16,11 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
+def stamp(moment: datetime) -> str:
+    """As JavaScript writes one, which the suites' protocol follows."""
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
 def is_id(text: str, prefix: str = "[a-z]+") -> bool:
     """Loosely, so that a mistyped id is not taken for a command or a folder."""
     return re.fullmatch(rf"{prefix}_[0-9][0-9a-z]*|{prefix}_[0-9a-f]{{6,}}", text) is not None

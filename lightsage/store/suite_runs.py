@@ -1,12 +1,11 @@
 """What a suite's run keeps beside its run and attempts: the record in its own protocol."""
 
-from datetime import datetime
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Row, delete, insert, select, true, update
 
 from lightsage.core.errors import LightsageError
-from lightsage.core.ids import now
+from lightsage.core.ids import now, stamp
 from lightsage.core.text import one_line
 from lightsage.models.event import TRACE_TYPES, Event
 from lightsage.models.result import ACTIVE, CANCELLED, Failure, Result
@@ -178,16 +177,12 @@ def _summary(row: Row[*tuple[Any, ...]]) -> SuiteRunSummary:
         "suiteName": row.suite_name,
         "suiteRevision": row.request["suiteRevision"],
         "status": status,
-        "createdAt": _iso(row.created_at),
-        "startedAt": row.started_at and _iso(row.started_at),
-        "endedAt": row.completed_at and _iso(row.completed_at),
+        "createdAt": stamp(row.created_at),
+        "startedAt": row.started_at and stamp(row.started_at),
+        "endedAt": row.completed_at and stamp(row.completed_at),
         "error": error["message"] if error and status == "error" else None,
         "errorCode": error["code"] if error and status == "error" else None,
-        "cancelRequestedAt": row.cancel_requested_at and _iso(row.cancel_requested_at),
+        "cancelRequestedAt": row.cancel_requested_at and stamp(row.cancel_requested_at),
         "counts": row.counts,
         "judge": row.request["judge"] | {"location": row.request["grading"]},
     }
-
-
-def _iso(moment: datetime) -> str:
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")

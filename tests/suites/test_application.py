@@ -52,6 +52,17 @@ def test_broken_hook_is_an_error_of_its_phase(fields, phase, torn_down):
     assert (len(ended), "password" in str(case)) == (torn_down, False)
 
 
+def test_responder_that_gives_no_resume_is_an_error_of_its_case():
+    case = play(
+        {"message": "Hi", "expect": {"type": "interrupt"}},
+        {"resume": {"using": "pick"}, "expect": {"type": "answer"}},
+        agent=lambda turn: "Done." if turn.resume else Interrupt("Which?"),
+        responders={"pick": lambda session, params: "blue"},
+    )
+
+    assert (case["status"], [e["phase"] for e in case["errors"]]) == ("error", ["responder"])
+
+
 def test_slow_setup_is_torn_down_and_its_agent_never_called():
     calls = []
     case = play(
@@ -119,7 +130,11 @@ def test_responder_answers_an_interrupt_and_the_judge_gets_only_the_chosen_evide
 
 @pytest.mark.parametrize(
     ("expect", "words"),
-    [({"criterion": ["x"]}, "criterion"), ({"reference": {"using": "facts"}}, "'facts'")],
+    [
+        ({"criterion": ["x"]}, "criterion"),
+        ({"reference": {"using": "facts"}}, "'facts'"),
+        ({"schemaId": "a"}, "put it in outputs"),
+    ],
 )
 def test_faulty_suite_stops_the_start(expect, words):
     with pytest.raises(LightsageError, match=words):

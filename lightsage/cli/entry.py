@@ -91,7 +91,8 @@ def run(
             raise LightsageError(
                 "invalid_input", "That module has no suite.", "Give its Evals one."
             )
-        results, interrupted = redacted(asyncio.run(_run_all(evals, requests)))
+        results, interrupted = asyncio.run(_run_all(evals, requests))
+    results = redacted(results)
     done = [case for result in results for case in result["cases"]]
     status = "cancelled" if interrupted else rules.status_of(done, [])
     runs = results if content else list(map(outlines.result_outline, results))
@@ -100,12 +101,11 @@ def run(
     return INTERRUPTED if interrupted else int(status != "passed")
 
 
-async def _run_all(evals: "Evals", requests: "list[RunRequest]") -> "list[Any]":
+async def _run_all(evals: "Evals", requests: "list[RunRequest]") -> "tuple[list[RunResult], bool]":
     import asyncio
 
     from lightsage.cli.signals import on_stop_signals
 
     stop, loop = asyncio.Event(), asyncio.get_running_loop()
     on_stop_signals(lambda *_: loop.call_soon_threadsafe(stop.set))
-    results: list[RunResult] = [await evals.run(each, lambda _: None, stop) for each in requests]
-    return [results, stop.is_set()]
+    return [await evals.run(each, lambda _: None, stop) for each in requests], stop.is_set()

@@ -53,7 +53,8 @@ def show_run(
     call: Call, run_id: str, *, content: bool, comparison: Comparison | None = None
 ) -> SuiteRun:
     run = call.api.suite_run(run_id)["run"]
-    shown = (redacted(dict(run)) if content else {}) | run_outline(run)
+    run = redacted(run) if content else run
+    shown = (dict(run) if content else {}) | run_outline(run)
     body = {"id": run["id"], "status": run["status"], "studioUrl": _studio_url(call, run["id"])}
     if comparison and not content:
         # The criteria that differ are content.

@@ -69,7 +69,7 @@ class SuiteJob(Duty):
             order = self._order
             if not (planned := self._store.suite_runs.begin(self.run_id)):
                 raise CancelledError
-            self._attempts = dict(zip(order.positions, planned, strict=True))
+            self._attempts = dict(zip(order.keys, planned, strict=True))
             self._judges = threading.Semaphore(max(order.request["concurrency"], _FEWEST_JUDGES))
             ending = self._carry_out()
         if self._stopped and not ending.void:
@@ -164,8 +164,9 @@ class SuiteJob(Duty):
             place = {name: graded.case[name] for name in ("caseId", "repetition")}
             for step in (graded.case["steps"][index] for index in graded.heard):
                 self._keep({"type": "step-completed", **place, "step": step})
-            if graded.judgements or self._order.request["grading"] == "studio":
-                self._keep({"type": "case-completed", "result": graded.case})
+            # Past the limit too: if no result comes, only this event holds the case's verdict.
+            if self._order.request["grading"] == "studio" or self._room <= 0:
+                self._events.append({"type": "case-completed", "result": graded.case})
 
     def flush(self) -> None:
         with self._noting, self._stopping_on_error():
@@ -184,5 +185,4 @@ class SuiteJob(Duty):
         return self._cancel.is_set()
 
     def abandon(self) -> None:
-        self._stop("cancelled", CANCELLED)
-        self._cancel.set()
+        self._abort(CANCELLED)

@@ -35,7 +35,8 @@ class Layers(Model):
 
 async def limited(request: Request, limit: int) -> AsyncIterator[bytes]:
     promised, size = request.headers.get("content-length", ""), 0
-    too_long = LightsageError("limit", f"{_LABEL} is over the limit of {size_in_words(limit)}.")
+    message = f"{_LABEL} is over the limit of {size_in_words(limit)}."
+    too_long = LightsageError("limit", message, "Send less at a time.")
     if promised.isdecimal() and int(promised[:20]) > limit:
         raise too_long
     async for chunk in request.stream():

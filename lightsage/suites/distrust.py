@@ -55,7 +55,7 @@ class Stream:
         if event.get("type") == "case-completed":
             _refuse(_faults_of_case(checked(CaseResult, event.get("result")), self._order))
         placed = event.get("type") in ("case-started", "step-completed")
-        if placed and key_of(checked(Place, event)) not in self._order.positions:
+        if placed and key_of(checked(Place, event)) not in self._order.keys:
             raise _false("it has a case or repetition (from 1) that was not asked for")
         self._progress(event)
 
@@ -83,7 +83,7 @@ def _faults_of_result(result: RunResult, order: Order) -> Iterator[str]:
         yield "it is of another suite"
     if {result["suiteRevision"], revision(result["suite"])} != {asked["suiteRevision"]}:
         yield "it is of another revision of the suite"
-    if sorted(map(key_of, cases)) != sorted(order.positions):
+    if sorted(map(key_of, cases)) != sorted(order.keys):
         count = f"{len(order.cases)} x {asked['repetitions']}, with repetitions from 1"
         yield f"its cases and repetitions are not those that were asked for ({count})"
     pinned, judge = asked["judge"], cast(Json, result.get("judge") or {})
@@ -104,7 +104,7 @@ def _some(counts: dict[str, int]) -> dict[str, int]:
 
 
 def _faults_of_case(case: CaseResult, order: Order) -> Iterator[str]:
-    if key_of(case) not in order.positions:
+    if key_of(case) not in order.keys:
         yield "it has a case or repetition (from 1) that was not asked for"
     script, steps, status = order.cases[case["caseId"]]["steps"], case["steps"], case["status"]
     name, by_app = f"the case {one_line(case['caseId'])}", order.request["grading"] == "app"

@@ -92,9 +92,11 @@ def stream_run(
         asyncio.run(watched())
     except TimeoutError:
         message = f"The application gave no result in {seconds:,} seconds."
-        raise EndpointError("endpoint_timeout", message) from None
+        remedy = "Raise --concurrency, or LIGHTSAGE_SUITE_TIMEOUT."
+        raise EndpointError("endpoint_timeout", f"{message} {remedy}") from None
     except OverflowError as error:
-        raise EndpointError("stream_too_large", f"The stream was cut: {error}.") from None
+        message = f"The stream was cut: {error}. Lower --repetitions, or pass --case."
+        raise EndpointError("stream_too_large", message) from None
 
 
 async def _run(target: Target, request: RunRequest, take: Callable[[bytes], None]) -> None:
@@ -165,9 +167,11 @@ def _refusal(status: int, if_redirected: str, said: object = None) -> EndpointEr
         401: ("endpoint_unauthorized", "refuses the service key"),
         403: ("endpoint_unauthorized", "refuses the service key"),
         404: ("endpoint_not_found", "is not at the target's address"),
+        409: ("endpoint_http_error", "has another suite or judge by now"),
+        413: ("endpoint_http_error", "finds the request too long, so name fewer cases"),
+        429: ("endpoint_http_error", "is busy"),
     }.get(status, ("endpoint_http_error", "refused the request"))
     if 300 <= status < 400:
         code, words = if_redirected, "redirects, and redirects are not followed"
-    words = {409: "has another suite or judge by now", 429: "is busy"}.get(status, words)
     said = one_line(said, _REFUSAL_BYTES) if isinstance(said, str) else None
     return EndpointError(code, f"The endpoint {words} (HTTP {status}).", status, said)

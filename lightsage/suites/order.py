@@ -32,10 +32,9 @@ class Order:
         return {case["id"]: case for case in chosen}
 
     @cached_property
-    def positions(self) -> dict[Key, int]:
+    def keys(self) -> list[Key]:
         """In the order of the run's attempts."""
-        keys = ((c, r + 1) for r in range(self.request["repetitions"]) for c in self.cases)
-        return {key: position for position, key in enumerate(keys)}
+        return [(c, r + 1) for r in range(self.request["repetitions"]) for c in self.cases]
 
     def as_json(self) -> list[Any]:
         return [self.target.model_dump(), self.suite, self.request, self.own_judge]

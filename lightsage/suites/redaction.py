@@ -1,7 +1,7 @@
 """Hides what looks like a credential in an application's JSON."""
 
 import re
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar, cast
 
 from lightsage.core.masking import Masker
@@ -16,7 +16,7 @@ _NAMES = (
 _MAY_BE_ONE = re.compile(_NAMES)
 _IS_ONE = re.compile(f"(?:{_NAMES})(?:s|key|accesskey)?$(?<!cookies)")
 # Text with none of these is spared the patterns, which are fifty times slower.
-_HINTS: tuple[str, ...] = (
+_HINTS = (
     "password",
     "secret",
     "authorization",
@@ -26,8 +26,13 @@ _HINTS: tuple[str, ...] = (
     "api-key",
     "credential",
     "token",
+    "bearer",
+    "basic ",
+    "ktyx_",
+    "lsk_",
+    "sk-",
+    "eyj",
 )
-_HINTS += ("bearer", "basic ", "ktyx_", "lsk_", "sk-", "eyj")
 _CHARACTER = r"[\w.~+/=-]"
 # Not a word, and not a placeholder like YOUR_KEY. A judge sees more of what may be prose.
 _TOKEN = rf"(?![A-Z_]+(?!{_CHARACTER}*\w))(?=%s){_CHARACTER}+"
@@ -71,6 +76,7 @@ def redacted(value: T, masker: Masker | None = None, *, for_judge: bool = False)
     def hides(key: str, member: object) -> bool:
         return _named(key[-200:], for_judge) and not (for_judge and isinstance(member, bool | None))
 
+    @cache  # A run repeats each answer in its events and its result.
     def text(given: str) -> str:
         if len(given) < 8 and given.isascii():
             return given
@@ -83,7 +89,9 @@ def redacted(value: T, masker: Masker | None = None, *, for_judge: bool = False)
             for line in masked.splitlines(keepends=True)
         )
 
-    return cast(T, walk(value, 0))
+    shown = walk(value, 0)
+    text.cache_clear()  # These closures form a cycle, which would keep large texts alive.
+    return cast(T, shown)
 
 
 def _has_hint(text: str) -> bool:

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import shlex
+import threading
 from copy import deepcopy
 from dataclasses import replace
 
@@ -113,6 +114,14 @@ def test_start_is_refused_before_anything_is_queued(caller, application, studio)
         {"runs": []},
         {"GET"},
     )
+
+
+def test_hundred_attempts_run_twenty_at_a_time(caller, application):
+    meeting, steps = threading.Barrier(20, timeout=60), one_case()[0]["cases"][0]["steps"]
+    suite = {"id": "s", "cases": [{"id": f"c{n}", "steps": steps} for n in range(5)]}
+    application.publish(Evals(agent=lambda turn: str(meeting.wait()), suites=[suite]))
+
+    assert caller.play("s", repetitions=20, concurrency=20)["counts"]["passed"] == 100
 
 
 def test_suite_that_changes_during_a_start_is_not_tried_again(caller, application):

@@ -11,6 +11,7 @@ import pytest
 from catalog_evals import evals as catalog
 
 from lightsage.application import Evals
+from lightsage.models.suite_runs import MAX_EVENTS
 from lightsage.store.queue import Queue
 from tests.suites.conftest import caller_of, start_studio
 from tests.support.application import DIE, HANG, canned, one_case
@@ -113,6 +114,16 @@ def test_faults_are_named_and_the_worker_goes_on(caller, application):
     application.publish(catalog)
     application.rewrite(lambda lines: [b"\r\n \n", json.dumps(lines[-1]).encode()])
     assert caller.play()["counts"]["passed"] == 2
+
+
+@pytest.mark.parametrize("judge", ["studio", "app"])
+def test_case_that_ends_past_the_limit_of_events_keeps_its_verdict(caller, application, judge):
+    chatter = b'{"type": "progress", "event": {"type": "case-progress"}}\n' * MAX_EVENTS
+    application.rewrite(lambda lines: [chatter, *lines[:-1]])
+    run = caller.play(judge=judge)
+
+    assert (run["errorCode"], len(run["events"])) == ("no_result", MAX_EVENTS + 2)
+    assert [case["status"] for case in run["caseResults"]] == ["passed"] * 2
 
 
 def test_result_has_the_last_word_over_its_progress(caller, application):

@@ -144,7 +144,7 @@ class ScriptedModel:
         if ":stream" in request.path:
             events = _generated(step)
         elif "/chat/completions" in request.path:
-            events = _chunks(step)
+            events = _chunks(request, step)
         else:
             events = _messages(request, step) if "/messages" in request.path else _responses(step)
         names = (f"event: {event['type']}\n" if "type" in event else "" for event in events)
@@ -178,7 +178,7 @@ def _generated(step):
     return events
 
 
-def _chunks(step):
+def _chunks(request, step):
     delta, reason = {"content": step}, "stop"
     if isinstance(step, Tool):
         function = {"name": step.name, "arguments": json.dumps(step.arguments)}
@@ -187,7 +187,8 @@ def _chunks(step):
     usage = {"prompt_tokens": 1100, "completion_tokens": 20}
     usage["prompt_tokens_details"] = {"cached_tokens": 1000}
     choice = {"index": 0, "delta": {"role": "assistant", **delta}, "finish_reason": reason}
-    return [{"choices": [choice]}, {"choices": [], "usage": usage}]
+    asked = request.body.get("stream_options", {}).get("include_usage")
+    return [{"choices": [choice]}, *([{"choices": [], "usage": usage}] if asked else [])]
 
 
 def _id(prefix):

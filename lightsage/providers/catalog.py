@@ -109,6 +109,14 @@ def endpoint(provider: Provider, settings: Settings, user: str) -> Endpoint:
     return Endpoint(provider, url, SecretStr(key) if key else None)
 
 
+def needed_variable(provider: Provider) -> str:
+    return provider.url_variable if provider in OWN_SERVERS else provider.key_variable
+
+
+def first_set(providers: list[Provider], settings: Settings) -> Provider | None:
+    return next((p for p in providers if settings.get(needed_variable(p))), None)
+
+
 def _is_http(url: str) -> bool:
     try:
         parts = urlsplit(url)

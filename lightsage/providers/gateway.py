@@ -23,6 +23,7 @@ from lightsage.providers.meter import DRAIN_SECONDS, Meter
 from lightsage.providers.pace import BUSY, Pace, may_retry, retry_after
 from lightsage.providers.peer import Peer
 from lightsage.providers.replies import Reply, error_message, is_out_of_credit
+from lightsage.providers.stream_usage import UsageFilter, asking_for_usage
 
 _MAX_ERROR = 64 * 2**10
 _WEB_TOOL = re.compile(
@@ -58,8 +59,11 @@ class _Exchange:
     ledger: Ledger
     number: int
     url: str
+    headers: httpx.Headers
     body: bytes
     billed: bool
+    amended: bytes | None = None
+    """Sent in place of `body`, to ask for the usage that the agent did not ask for."""
     asked: float = field(default_factory=time.monotonic)
     charging: threading.Lock = field(default_factory=threading.Lock)
 
@@ -105,14 +109,17 @@ class Gateway:
         url = self._endpoint.url + request.target.decode("latin-1")
         headers = httpx.Headers([h for h in request.headers if h[0] not in _NOT_FORWARDED])
         headers.update(self._endpoint.auth)
+        path = request.target.partition(b"?")[0]
         # Whether a token count succeeds says nothing about the attempt.
-        counting = bool(re.search(b"/count_tokens|:countTokens", request.target.split(b"?")[0]))
+        counting = path.endswith((b"/count_tokens", b":countTokens"))
         ledger = Ledger() if counting else self._ledger
-        outgoing = self._client.build_request("POST", url, headers=headers, content=body)
-        exchange = _Exchange(peer, ledger, ledger.begin(), url, body, billed=not counting)
+        amended = asking_for_usage(_document(body)) if path == b"/chat/completions" else None
+        exchange = _Exchange(
+            peer, ledger, ledger.begin(), url, headers, body, not counting, amended
+        )
         reply = None
         try:
-            if response := self._send(outgoing, exchange):
+            if response := self._send(exchange):
                 with closing(response):
                     streamed = "event-stream" in response.headers.get("content-type", "")
                     self._relay(response, reply := Reply(streamed=streamed), exchange)
@@ -129,7 +136,7 @@ class Gateway:
                 self._charge(reply, exchange)
             ledger.end(exchange.number)
 
-    def _send(self, outgoing: httpx.Request, exchange: _Exchange) -> httpx.Response | None:
+    def _send(self, exchange: _Exchange) -> httpx.Response | None:
         """Waits out a busy provider. None if the agent was given an error instead."""
         peer, ledger = exchange.peer, exchange.ledger
         while True:
@@ -143,6 +150,12 @@ class Gateway:
                 self._meter.budget.check_price(self._endpoint.provider, _model_of(exchange))
             exchange.asked = time.monotonic()
             ledger.heard(exchange.number)
+            outgoing = self._client.build_request(
+                "POST",
+                exchange.url,
+                headers=exchange.headers,
+                content=exchange.amended or exchange.body,
+            )
             response = self._client.send(outgoing, stream=True)
             if response.is_success:
                 ledger.answered(exchange.number)
@@ -151,6 +164,9 @@ class Gateway:
             with closing(response):  # An error may quote the key that was sent.
                 body = self._masked(next(response.iter_bytes(_MAX_ERROR), b""))
             status, text = response.status_code, body.decode(errors="replace")
+            if exchange.amended and status in (400, 422) and "stream_options" in text:
+                exchange.amended = None  # Not every compatible server knows it.
+                continue
             trouble = Trouble(
                 status, f"HTTP {status}: {error_message(text)}", is_out_of_credit(text)
             )
@@ -182,7 +198,12 @@ class Gateway:
                 ledger.failed(exchange.asked, trouble)
             return True
 
+        def write(data: bytes) -> None:
+            if data:
+                peer.write(data if reply.error is None else self._masked(data))
+
         chunks = response.iter_bytes()
+        unasked = UsageFilter() if exchange.amended and reply.streamed else None
         try:
             peer.begin(response.status_code, self._returned(response))
             for chunk in chunks:
@@ -190,7 +211,8 @@ class Gateway:
                 reply.feed(chunk)
                 # Before the agent sees the last chunk, since it may exit or ask again at once.
                 settled = settled or settle()
-                peer.write(chunk if reply.error is None else self._masked(chunk))
+                write(unasked.feed(chunk) if unasked else chunk)
+            write(bytes(unasked.rest) if unasked else b"")
         except ConnectionError:
             _drain(chunks, reply)
             self._charge(reply, exchange, cut=True)
@@ -207,7 +229,7 @@ class Gateway:
             if exchange not in self._meter.open_replies:
                 return
             if reply.tokens or reply.finished:
-                self._meter.charge(provider, _model_of(exchange), reply.tokens)
+                self._meter.charge(provider, _model_of(exchange), reply)
             elif cut:
                 self._meter.charge_unfinished(provider, _model_of(exchange), len(exchange.body))
             del self._meter.open_replies[exchange]

@@ -9,7 +9,7 @@ from lightsage.core.errors import BudgetError
 from lightsage.models.result import Usage
 from lightsage.providers.catalog import Provider
 from lightsage.providers.prices import Prices
-from lightsage.providers.replies import Tokens
+from lightsage.providers.replies import Reply, Terms, Tokens
 
 DRAIN_SECONDS = 10
 
@@ -29,8 +29,10 @@ class Budget:
         with self._lock:
             self._spent, self._refusal = max(self._spent, spent), refusal
 
-    def charge(self, provider: Provider, model: str, tokens: Tokens | None) -> float | None:
-        cost = self._prices.cost(provider, model, tokens) if tokens else None
+    def charge(
+        self, provider: Provider, model: str, tokens: Tokens | None, terms: Terms
+    ) -> float | None:
+        cost = self._prices.cost(provider, model, tokens, terms) if tokens else None
         with self._lock:
             self._spent += cost or 0
             self._unpriced = model if cost is None else self._unpriced
@@ -38,7 +40,7 @@ class Budget:
 
     def check_price(self, provider: Provider, model: str) -> None:
         """A `command:` agent or a subagent chooses its model only as it asks."""
-        if self._prices.cost(provider, model, Tokens(1, 0, 0, 1)) is None:
+        if not self._prices.knows(provider, model):
             message = f"The cap cannot hold: {model[:100]} has no known cost."
             raise BudgetError(message, "Give its --price, or use another model.")
 
@@ -78,15 +80,16 @@ class Meter:
 
     def charge_unfinished(self, provider: Provider, model: str, request_bytes: int) -> None:
         """Its cost is unknown, so the cap counts its input at about four bytes a token."""
-        guess = self.budget.charge(provider, model, Tokens(request_bytes // 4, 0, 0, 0))
+        guess = self.budget.charge(provider, model, Tokens(request_bytes // 4, 0, 0, 0), {})
         self.parts.append(Usage())
         self.record(model, Usage(), guess or 0)
 
-    def charge(self, provider: Provider, model: str, tokens: Tokens | None) -> None:
-        """With no `tokens`, the reply did not say what it used."""
-        part = Usage(cost_usd=self.budget.charge(provider, model, tokens))
+    def charge(self, provider: Provider, model: str, reply: Reply) -> None:
+        tokens = reply.tokens
+        part = Usage(cost_usd=self.budget.charge(provider, model, tokens, reply.terms))
         if tokens:
-            part.input_tokens, part.cached_tokens, _, part.output_tokens = tokens
+            part.input_tokens, part.cached_tokens = tokens.input, tokens.cached
+            part.output_tokens = tokens.output
         self.parts.append(part)
         self.record(model, part, part.cost_usd or 0)
 

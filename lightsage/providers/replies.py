@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from lightsage.core.text import one_line
@@ -9,10 +10,12 @@ from lightsage.core.text import one_line
 _MAX_LINE = 32 * 2**20
 # No reply is this large, and sums of larger figures would not fit the store.
 _MAX_TOKENS = 2**40
+_DETAILS = ("input_tokens_details", "prompt_tokens_details", "cache_creation", "server_tool_use")
 _OUT_OF_CREDIT = re.compile(
     r"insufficient_quota|billing_(?:error|hard_limit|not_active)|credit balance is too low"
     r"|credit_balance_exhausted|spend_limit_(?:exceeded|reached)|usage_limit_exceeded"
     r"|specified (?:workspace )?API usage limits"
+    r'|"quotaId":\s*"\w*PerDay'  # Google's, although it comes with a `retryDelay` of seconds.
 )
 _CONTEXT_OVERFLOW = re.compile(
     r"prompt is too long|context[_ ](?:length|limit|size|window)"
@@ -28,6 +31,13 @@ class Tokens(NamedTuple):
     cache_written: int
     output: int
     """With reasoning."""
+    written_for_an_hour: int = 0
+    """The dearer part of `cache_written`."""
+    searches: int = 0
+
+
+Terms = Mapping[str, str]
+"""How a reply says that it was served: its `speed`, `service_tier` and `inference_geo`."""
 
 
 def is_out_of_credit(body: str) -> bool:
@@ -36,6 +46,13 @@ def is_out_of_credit(body: str) -> bool:
 
 def is_context_overflow(message: str) -> bool:
     return bool(_CONTEXT_OVERFLOW.search(message))
+
+
+def block_reason(reply: dict[str, Any]) -> str:
+    """Google refuses a prompt with a 200 that has no candidates."""
+    feedback = reply.get("promptFeedback")
+    reason = feedback.get("blockReason") if isinstance(feedback, dict) else None
+    return reason if isinstance(reason, str) else ""
 
 
 def error_message(body: str) -> str:
@@ -51,17 +68,18 @@ class Reply:
     """A 200 proves nothing: a stream can end early, or carry an error."""
 
     def __init__(self, *, streamed: bool) -> None:
-        self._streamed = streamed
+        self.streamed = streamed
         self._buffer = bytearray()
         self._counts: dict[str, int] = {}
         self._has_reason = False
         self.finished = False
         self.out_of_credit = False
         self.error: str | None = None
+        self.terms: dict[str, str] = {}
 
     def feed(self, data: bytes) -> None:
         self._buffer += data
-        if self._streamed and b"\n" in data:
+        if self.streamed and b"\n" in data:
             *lines, self._buffer = self._buffer.split(b"\n")
             for line in lines:
                 if line.startswith(b"data:"):
@@ -71,7 +89,7 @@ class Reply:
             self._buffer.clear()
 
     def close(self) -> None:
-        if self._streamed:
+        if self.streamed:
             self.feed(b"\n")
             self.finished |= self._has_reason and self.error is None  # Some send no [DONE].
         else:
@@ -98,10 +116,15 @@ class Reply:
         kind = event.get("type")
         if kind in ("error", "response.failed") or event.get("error"):
             self._fail(event, inner.get("error", event))
+        if reason := block_reason(event):
+            self.error = error_message(f"it blocked the prompt ({reason})")
         self.finished |= kind in ("message_stop", "response.completed", "response.incomplete")
         if isinstance(candidates := event.get("candidates"), list):
             self.finished |= any(isinstance(c, dict) and "finishReason" in c for c in candidates)
-        self._count(event.get("usage") or event.get("usageMetadata") or inner.get("usage"))
+        usage = event.get("usage") or event.get("usageMetadata") or inner.get("usage")
+        if isinstance(usage, dict):
+            self._count(usage)
+            self._note_terms(usage, inner.get("service_tier") or event.get("service_tier"))
         return event
 
     def _fail(self, event: dict[str, Any], cause: Any) -> None:
@@ -111,11 +134,17 @@ class Reply:
         except RecursionError:
             self.error = "an error that is nested too deeply to read"
 
-    def _count(self, usage: Any) -> None:
+    def _count(self, usage: dict[str, Any]) -> None:
         # Each figure is a running total, so a later one replaces an earlier one.
-        if isinstance(usage, dict):
-            self._counts |= {k: n for k, n in usage.items() if type(n) is int and n < _MAX_TOKENS}
-            self._count(usage.get("input_tokens_details") or usage.get("prompt_tokens_details"))
+        for part in (usage, *map(usage.get, _DETAILS)):
+            figures = part.items() if isinstance(part, dict) else ()
+            self._counts |= {k: n for k, n in figures if type(n) is int and n < _MAX_TOKENS}
+
+    def _note_terms(self, usage: dict[str, Any], tier: Any) -> None:
+        # Not Anthropic's `usage.service_tier`: that is capacity, which is bought in advance.
+        said = {name: usage.get(name) for name in ("speed", "inference_geo")}
+        said["service_tier"] = tier or usage.get("serviceTier")
+        self.terms |= {name: word for name, word in said.items() if isinstance(word, str)}
 
     @property
     def tokens(self) -> Tokens | None:
@@ -134,4 +163,6 @@ class Reply:
             total += count("cache_read_input_tokens") + count("cache_creation_input_tokens")
         output = count("completion_tokens", "candidatesTokenCount", "output_tokens")
         total = max(total, cached + written)  # Or the rest of the input would cost less than 0.
-        return Tokens(total, cached, written, output + count("thoughtsTokenCount"))
+        output += count("thoughtsTokenCount")
+        for_an_hour = min(count("ephemeral_1h_input_tokens"), written)
+        return Tokens(total, cached, written, output, for_an_hour, count("web_search_requests"))

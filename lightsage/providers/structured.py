@@ -12,7 +12,14 @@ from lightsage.providers.catalog import JUDGE_SERVER, Endpoint
 from lightsage.providers.http import describe
 from lightsage.providers.meter import Meter
 from lightsage.providers.pace import exceeds_rate_limit, may_retry, retry_after
-from lightsage.providers.replies import Reply, error_message, is_context_overflow, is_out_of_credit
+from lightsage.providers.replies import (
+    Reply,
+    block_reason,
+    error_message,
+    is_context_overflow,
+    is_out_of_credit,
+)
+from lightsage.providers.truncation import was_cut
 
 # Room for a model that thinks before it answers.
 _MAX_TOKENS, _OWN_MAX_TOKENS = 16_000, 4096
@@ -66,7 +73,9 @@ def ask(client: httpx.Client, endpoint: Endpoint, question: Question, meter: Met
     reply.feed(response.content)
     reply.close()
     if reply.tokens or reply.finished:
-        meter.charge(endpoint.provider, question.model, reply.tokens)
+        meter.charge(endpoint.provider, question.model, reply)
+    if endpoint.provider is JUDGE_SERVER and reply.tokens:
+        _check_read_whole(question, reply.tokens.input)
     stop, text = "", None
     with suppress(ValueError, LookupError, TypeError, AttributeError):
         stop = _stop(document := response.json())
@@ -74,6 +83,15 @@ def ask(client: httpx.Client, endpoint: Endpoint, question: Question, meter: Met
     if stop == "model_context_window_exceeded":
         raise ProviderError("its reply did not fit its context window", too_long=True)
     return Answer(text if text and isinstance(text, str) else response.text, stop)
+
+
+def _check_read_whole(question: Question, counted: int) -> None:
+    if was_cut(question.system + question.user, counted):
+        raise ProviderError(
+            f"its server read only {counted:,} tokens of the input, and dropped the rest. "
+            "Give the server a larger context (for Ollama, OLLAMA_CONTEXT_LENGTH).",
+            too_long=True,
+        )
 
 
 def _error(response: httpx.Response) -> ProviderError:
@@ -90,11 +108,13 @@ def _error(response: httpx.Response) -> ProviderError:
 
 
 def _stop(reply: Any) -> str:
+    if reason := block_reason(reply):
+        return f"{reason.lower()}: the prompt was blocked"
     first = (reply.get("choices") or reply.get("candidates") or [reply])[0]
     if (first.get("message") or {}).get("refusal"):
         return "refusal"
     said = first.get("stop_reason") if first is reply else first.get("finish_reason")
-    said = said or first.get("finishReason") or reply.get("promptFeedback", {}).get("blockReason")
+    said = said or first.get("finishReason")
     word = str(said or "").lower()
     return "" if word in ("stop", "end_turn") else word
 

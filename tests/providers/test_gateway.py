@@ -10,7 +10,8 @@ from scripted_model import Raw, Shell
 
 from lightsage.providers.catalog import model_id
 from lightsage.providers.ledger import Ledger, Trouble
-from lightsage.providers.replies import Reply
+from lightsage.providers.replies import Reply, Tokens
+from lightsage.providers.stream_usage import UsageFilter
 from tests.support.model import CLAUDE, CODEX
 
 
@@ -62,7 +63,7 @@ def test_reply_is_read_however_it_is_split(size, newline):
     for start in range(0, len(data), size):
         reply.feed(data[start : start + size])
 
-    assert (reply.finished, reply.error, reply.tokens) == (True, None, (100, 70, 25, 9))
+    assert (reply.finished, reply.error, reply.tokens) == (True, None, Tokens(100, 70, 25, 9))
 
 
 @pytest.mark.parametrize(
@@ -117,4 +118,25 @@ def test_usage_under_two_apis_names_counts_once():
     )
     reply.close()
 
-    assert (reply.finished, reply.tokens) == (True, (1100, 1000, 0, 9))
+    assert (reply.finished, reply.tokens) == (True, Tokens(1100, 1000, 0, 9))
+
+
+@given(st.integers(1, 80), st.sampled_from(["\n", "\r\n"]))
+def test_only_the_usage_chunk_is_taken_out_however_a_stream_is_split(size, newline):
+    lines = ['data: {"choices": [], "prompt_filter_results": []}', ": alive"]
+    lines += ['data: {"choices": [{"delta": {}}], "usage": {"prompt_tokens": 1}}']
+    usage = 'data: {"choices": [], "usage": {"prompt_tokens": 5}}'
+    sent, wanted = (
+        (2 * newline).join([*lines, *more, "data: [DONE]"]).encode() for more in ([usage], [])
+    )
+    unasked = UsageFilter()
+    passed = [unasked.feed(sent[start : start + size]) for start in range(0, len(sent), size)]
+
+    assert b"".join(passed) + unasked.rest == wanted
+
+
+def test_prompt_that_google_blocks_is_named_as_that():
+    reply = Reply(streamed=True)
+    reply.feed(b'data: {"promptFeedback": {"blockReason": "PROHIBITED_CONTENT"}}\n\n')
+
+    assert (reply.finished, reply.error) == (False, "it blocked the prompt (PROHIBITED_CONTENT)")

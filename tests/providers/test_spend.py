@@ -115,6 +115,31 @@ def test_reply_that_the_agent_hangs_up_on_is_paid_for(quick, model):
     assert run.result["usage"]["cost_usd"] == run.json["summary"]["cost_usd"] == 1
 
 
+def test_stream_that_asks_for_no_usage_is_metered_and_gets_no_extra_chunk(quick, model):
+    result = quick.run(agent=f"command:{ask()}; {ask()}", price=DOLLAR, max_cost=5).result
+
+    assert (result["status"], result["usage"]["cost_usd"]) == ("completed", 2)
+    assert (result["output"].count("[DONE]"), result["output"].count('"choices"')) == (2, 2)
+
+
+def test_server_that_does_not_know_stream_options_gets_the_request_as_it_was(quick, model):
+    unknown = error(400, "Unrecognized request argument supplied: stream_options")
+    model.steps = [lambda request: unknown if "stream_options" in request.body else "Hello."]
+    result = quick.run(agent=f"command:{ask()}").result
+
+    assert (result["status"], result["usage"]["cost_usd"]) == ("completed", None)
+    assert "Hello." in result["output"]
+
+
+def test_daily_quota_stops_the_agents_queue(quick, model):
+    quota = {"violations": [{"quotaId": "GenerateRequestsPerDayPerProjectPerModel-FreeTier"}]}
+    model.steps = [Raw(429, json.dumps({"error": {"details": [quota, {"retryDelay": "1s"}]}}))]
+    run = quick.run(agent=f"command:{ask()}", runs=2, concurrency=1, timeout=5)
+
+    assert [result["error"]["code"] for result in run.results] == ["provider_credit"] * 2
+    assert len(model.requests) == 1
+
+
 def test_wait_in_milliseconds_or_in_googles_body():
     assert retry_after({"retry-after-ms": "250", "retry-after": "1"}) == 0.25
     assert retry_after({}, '{"error": {"details": [{"retryDelay": "38.5s"}]}}') == 38.5

@@ -35,12 +35,17 @@ class Task:
     persona: str | None
     mcps: list[McpServer]
     mcp_timeout: float
-    env_names: list[str]
+    env: dict[str, str] = field(repr=False)
+    """The image's variables and the attempt's."""
     provider: Provider | None = None
     web_tools: bool = True
     """Whether the provider's own search and fetch may be used."""
     gateway_url: str = ""
     gateway_key: str = ""
+
+    @property
+    def env_names(self) -> list[str]:
+        return list(self.env)
 
 
 @dataclass(frozen=True)
@@ -106,6 +111,11 @@ class Harness(ABC):
     @property
     def command(self) -> list[str]:
         return [f"{self.folder}/node"] * self.needs_node + [f"{self.folder}/{self.executable}"]
+
+    @property
+    def providers(self) -> list[Provider]:
+        """Any one of these will do."""
+        return [self.provider] if self.provider else []
 
     def at(self, version: str) -> "Harness":
         other = copy(self)

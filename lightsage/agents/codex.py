@@ -92,6 +92,7 @@ def _config(task: Task) -> dict[str, Any]:
 def _server(server: McpServer, task: Task) -> dict[str, Any]:
     # Unless it is required, Codex silently starts without a slow or broken server.
     common = {"required": True, "startup_timeout_sec": task.mcp_timeout}
+    common["tool_timeout_sec"] = task.mcp_timeout  # Or it gives up sooner than the others.
     if server.type == "http":
         return {**common, "url": server.url, "http_headers": server.headers}
     # Other harnesses pass their whole environment on; Codex passes only what is named.
@@ -131,7 +132,9 @@ class _Transcript(Transcript):
             self.answer = event.message
             yield event
         elif done:
-            yield Event(type=kind, message=item.get("text") or item.get("message") or "")
+            text = item.get("text") or item.get("message") or ""
+            is_notice = kind == "error" and text.startswith("Model metadata for ")
+            yield Event(type=kind, message=text, data={"notice": True} if is_notice else {})
 
 
 def _call(item: dict[str, Any]) -> tuple[str, Any]:

@@ -45,6 +45,8 @@ class GeminiCli(Harness):
         argv = [*self.command, "--output-format", "stream-json", "--approval-mode", "yolo"]
         argv += ["--skip-trust", f"--model={task.model}"]
         files = {_SETTINGS_FILE: json.dumps(_settings(task)), _PERSONA_FILE: task.persona or ""}
+        stdio = [server for server in task.mcps if server.type == "stdio"]
+        files |= {_starter_file(server): _starter(server, task) for server in stdio}
         script = (
             f"mkdir -p ~/.gemini && ln -sf {_SETTINGS_FILE} ~/.gemini/settings.json && "
             f"cat {_PERSONA_FILE} >> ~/.gemini/GEMINI.md && exec {shlex.join(argv)}"
@@ -74,16 +76,38 @@ def _settings(task: Task) -> dict[str, Any]:
 def _server(server: McpServer, task: Task) -> dict[str, Any]:
     timeout = {"timeout": int(task.mcp_timeout * 1000)}
     if server.type == "http":
-        return {**timeout, "httpUrl": server.url, "headers": server.headers}
+        # It expands `$NAME` in every setting, and in a header a second time.
+        headers = {name: _escaped(value, r"\$") for name, value in server.headers.items()}
+        return {**timeout, "httpUrl": _escaped(server.url, "$"), "headers": headers}
     # Other harnesses pass their whole environment on; this one drops what looks secret.
-    inherited = {name: f"${{{name}}}" for name in task.env_names}
-    return {**timeout, **stdio_command(server), "env": inherited | server.env}
+    inherited = {name: f"${{{name}}}" for name, value in task.env.items() if "$" not in value}
+    return {**timeout, "command": "/bin/sh", "args": [_starter_file(server)], "env": inherited}
+
+
+def _escaped(text: str, dollar: str) -> str:
+    """It has no escape for `$`, but it leaves the default of an unset variable alone."""
+    return text.replace("$", f"${{LIGHTSAGE_UNSET:-{dollar}}}")
+
+
+def _starter_file(server: McpServer) -> str:
+    return f"{PRIVATE}/mcp-{server.name}.sh"
+
+
+def _starter(server: McpServer, task: Task) -> str:
+    """In its settings, a value would lose its `$`, and PYTHONPATH and its like be left out."""
+    env = {name: value for name, value in task.env.items() if "$" in value} | server.env
+    pairs = {name: f"{name}={value}" for name, value in env.items()}
+    exports = [shlex.join(["export", pairs.pop(name)]) for name in env if name.isidentifier()]
+    start = stdio_command(server)
+    argv = ["exec", "env", *pairs.values(), start["command"], *start["args"]]
+    return "\n".join([*exports, shlex.join(argv)])
 
 
 class _Transcript(Transcript):
     def __init__(self, servers: list[str]) -> None:
         super().__init__(servers)
         self._said: list[str] = []
+        self._has_acted = False
 
     def read(self, line: dict[str, Any]) -> Iterator[Event]:
         kind = line["type"]
@@ -96,6 +120,7 @@ class _Transcript(Transcript):
             name = self.tool_name(line["tool_name"], "mcp_")
             yield tool_call(line["tool_id"], name, line["parameters"])
         elif kind == "tool_result":
+            self._has_acted = True
             output = line.get("output") or (line.get("error") or {}).get("message")
             yield tool_result(line["tool_id"], output, is_error=line["status"] != "success")
         elif kind == "error":
@@ -108,5 +133,6 @@ class _Transcript(Transcript):
         self.answer = "".join(self._said) or None
 
     def read_stderr(self, text: str) -> None:
-        if "MCP issues detected" in text:
+        # It says the same of a server that breaks later, which may be the agent's doing.
+        if "MCP issues detected" in text and not self._has_acted:
             self.mcp_fault = " or ".join(self.servers)  # It does not say which.

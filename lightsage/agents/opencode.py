@@ -42,6 +42,10 @@ class OpenCode(Harness):
     needs_ripgrep = True  # For its search and skill tools. It would download one in each attempt.
     executable = "bin/opencode"
 
+    @property
+    def providers(self) -> list[Provider]:
+        return list(_PROVIDERS.values())
+
     def route(self, model: str) -> tuple[Provider, str]:
         name, _, own = model.partition("/")
         if not own or name not in _PROVIDERS:

@@ -78,6 +78,8 @@ class Case:
         files = 0
         surplus: Counter[str] = Counter()
         for event_id, event in merged(self._events()):
+            if event.data.get("notice"):  # The harness's own, which reads like a failed step.
+                continue
             if event.type == "file_change" and (files := files + 1) > _FILES:
                 folder, slash, _ = event.data["path"].partition("/")
                 surplus[folder if slash else "."] += event.data.get("count", 1)

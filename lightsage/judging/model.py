@@ -11,6 +11,7 @@ from lightsage.providers.catalog import (
     PROVIDERS,
     Endpoint,
     endpoint,
+    first_set,
     model_id,
 )
 
@@ -58,9 +59,8 @@ def _default(settings: Settings) -> str:
             f"{JUDGE_SERVER.url_variable} is set, but no judge model is named.",
             "Pass --judge-model openai:MODEL, or set LIGHTSAGE_JUDGE_MODEL.",
         )
-    for provider in PROVIDERS.values():
-        if settings.get(provider.key_variable):
-            return f"{provider.name}:{provider.judge_model}"
+    if provider := first_set(list(PROVIDERS.values()), settings):
+        return f"{provider.name}:{provider.judge_model}"
     keys = ", ".join(provider.key_variable for provider in PROVIDERS.values())
     raise LightsageError(
         "missing_key",

@@ -16,6 +16,7 @@ from lightsage.providers.ledger import Ledger
 from lightsage.providers.replies import is_context_overflow
 from lightsage.runner.agent_output import KEEP, AgentOutput
 from lightsage.runner.context import RunContext
+from lightsage.runner.mcp_commands import find_missing
 from lightsage.runner.recorder import Recorder
 
 _START_SECONDS = 60
@@ -37,6 +38,7 @@ class AgentStep:
         self._meter = context.models.meter(recorder.result.id, "agent")
         self._starting = self._working = self._held = self._lost = self._quiet = 0.0
         self._out_of_time = False
+        self._missing: AttemptError | None = None
 
     def run(self, sandbox: Sandbox, env: dict[str, str]) -> Ending:
         result, task = self._recorder.result, self._task(env)
@@ -63,6 +65,8 @@ class AgentStep:
             result.usage = self._meter.usage
         result.exit_code = None if ending.killed else ending.code
         result.timed_out = ending.killed and self._out_of_time and not self._finished
+        if self._mcp_fault:
+            self._missing = find_missing(sandbox, task.mcps, env)
         return ending
 
     def _providers(self, env: dict[str, str]) -> list[Provider]:
@@ -87,7 +91,7 @@ class AgentStep:
             persona=request.persona,
             mcps=[server.filled(env) for server in request.servers],
             mcp_timeout=request.command_timeout,
-            env_names=[*self._context.options.image.env | env],
+            env=self._context.options.image.env | env,
             provider=self._agent.provider,
             web_tools=not request.is_offline,
         )
@@ -101,6 +105,10 @@ class AgentStep:
     @property
     def _finished(self) -> bool:
         return bool(self._transcript and self._transcript.finished)
+
+    @property
+    def _mcp_fault(self) -> str | None:
+        return self._transcript.mcp_fault if self._transcript else None
 
     def output(self, fd: int, data: bytes) -> None:
         if fd == 1:
@@ -130,8 +138,7 @@ class AgentStep:
         # Claude Code would retry a bad key for three minutes.
         hopeless = ledger.refusal or (ledger.trouble and ledger.trouble.is_final)
         hopeless = hopeless or self._held > request.timeout
-        no_server = self._transcript and self._transcript.mcp_fault
-        return "tree" if stuck or hopeless or no_server else None
+        return "tree" if stuck or hopeless or self._mcp_fault else None
 
     def check_gradable(self) -> None:
         """Raise if the agent never had a fair chance."""
@@ -164,9 +171,9 @@ class AgentStep:
             raise self._no_start("no_model_reply", "ended without one reply from its model")
 
     def _check_servers(self) -> None:
-        if self._transcript and self._transcript.mcp_fault:
-            message = f"An MCP server did not start: {self._transcript.mcp_fault}"
-            raise AttemptError("mcp", "mcp_unavailable", message)
+        if self._mcp_fault:
+            message = f"An MCP server did not start: {self._mcp_fault}"
+            raise self._missing or AttemptError("mcp", "mcp_unavailable", message)
 
     def _no_start(self, code: str, what: str) -> AttemptError:
         said = self._recorder.masker.text((self._transcript and self._transcript.error) or "")

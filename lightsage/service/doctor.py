@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from lightsage.agents import HARNESSES
+from lightsage.agents.base import Harness
 from lightsage.backends.base import Notes
 from lightsage.backends.engine import Engine
 from lightsage.backends.host_network import HostNetwork
@@ -17,7 +18,7 @@ from lightsage.inputs.secrets import provider_secrets
 from lightsage.judging.model import choose_panel
 from lightsage.models.machine import Diagnostic, Health
 from lightsage.models.request import BackendName, size_in_words
-from lightsage.providers.catalog import Provider, endpoint
+from lightsage.providers.catalog import endpoint, first_set, needed_variable
 from lightsage.service.cluster_doctor import ClusterChecks
 from lightsage.store import Store
 from lightsage.store.leases import read_load
@@ -58,8 +59,7 @@ def diagnose(settings: Settings, backend: BackendName | None, notes: Notes) -> H
         check("image", lambda: _image(Engine(settings), settings))
     for harness in HARNESSES.values():
         if harness.provider:
-            probe = partial(_provider, harness.provider, settings, harness.title)
-            check(harness.name, probe, needed=False)
+            check(harness.name, partial(_provider, harness, settings), needed=False)
     check("judge", lambda: choose_panel([], settings)[0].label, needed=False)
     return Health(ok=all(check.status != "failed" for check in checks), checks=checks)
 
@@ -109,7 +109,13 @@ def _image(engine: Engine, settings: Settings) -> str:
     return f"The default image is {'ready' if built else 'built by the first run'}."
 
 
-def _provider(provider: Provider, settings: Settings, title: str) -> str:
-    url = endpoint(provider, settings, title).url
+def _provider(harness: Harness, settings: Settings) -> str:
+    provider = first_set(harness.providers, settings)
+    if provider is None and harness.providers[1:]:
+        names = ", ".join(map(needed_variable, harness.providers))
+        message = f"{harness.title} needs its model's provider, and none is set."
+        raise LightsageError("missing_key", message, f"Export one of {names}.")
+    provider = provider or harness.providers[0]
+    url = endpoint(provider, settings, harness.title).url
     where = "" if settings.remote else f", for {url}"
-    return f"{provider.key_variable} is set{where}. It was not tried."
+    return f"{needed_variable(provider)} is set{where}. It was not tried."

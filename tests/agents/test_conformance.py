@@ -98,7 +98,7 @@ def test_mcp_over_stdio_and_http_then_a_timeout(lightsage, engine, model):
             **QUIET,
             image="lightsage-test:mcp",
             mcp=[stdio_server("slow-one", delay=10), json.dumps(http)],
-            env="TOKEN=token-12345",
+            env="TOKEN=to$ken-12345",
             timeout=20,
             check="! pgrep sleep",
         )
@@ -109,8 +109,8 @@ def test_mcp_over_stdio_and_http_then_a_timeout(lightsage, engine, model):
         assert (result["passed"], result["check_output"][0]["exit_code"]) == (False, 0)
         assert result["mcp_tools_used"] == ["slow-one/whoami", "web/whoami"]
         over_stdio, over_http = of(events, result, "tool_result")[:2]
-        assert "I am 54321-nekot" in over_stdio
-        assert "I am 54321-nekot reraeB" in over_http
+        assert "I am 54321-nek$ot" in over_stdio
+        assert "I am 54321-nek$ot reraeB" in over_http
 
 
 def test_a_subagents_tokens_are_counted_once(lightsage, model):
@@ -140,3 +140,11 @@ def test_dead_mcp_server_is_named(lightsage):
     for result in lightsage.run(**QUIET, mcp=mcp, check="true", network="none").results:
         assert (result["passed"], result["error"]["code"]) == (None, "mcp_unavailable")
         assert "billing" in result["error"]["message"]
+
+
+def test_mcp_command_that_is_not_installed_is_named(lightsage):
+    mcp = json.dumps({"name": "billing", "command": "acme-mcp"})
+
+    for result in lightsage.run(**QUIET, mcp=mcp, check="true", network="none").results:
+        assert (result["passed"], result["error"]["code"]) == (None, "mcp_unavailable")
+        assert "`acme-mcp` is not installed. Install it with --cli." in result["error"]["message"]

@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 from scripted_model import Raw, Shell, Tool
 
-from tests.support.model import CLAUDE, CODEX
+from tests.support.cli import InProcess
+from tests.support.model import CLAUDE, CODEX, GEMINI
 
 both = pytest.mark.parametrize("agent", [CLAUDE, CODEX])
 SERVER = """
@@ -154,6 +155,35 @@ def test_mcp_server_that_does_not_start_is_named(lightsage, agent, server):
 
     assert (result["status"], result["passed"], result["error"]["phase"]) == ("failed", None, "mcp")
     assert "billing" in result["error"]["message"]
+
+
+def test_gemini_passes_pythonpath_on_and_a_server_that_breaks_later_did_start(lightsage, model):
+    model.steps = [Shell("true"), Shell("touch /tmp/garble; sleep 1")]
+    garble = "until [ -e /tmp/garble ]; do sleep 0.1; done; echo '{}'"
+    script = f"({garble}) & exec python3 -m server 0"
+    server = {"name": "own", "command": "sh", "args": ["-c", script]}
+    result = lightsage.run(
+        agent=GEMINI,
+        image="lightsage-test:mcp",
+        setup_command=f"cat > /tmp/server.py <<'END'\n{SERVER}\nEND",
+        mcp=json.dumps(server | {"env": {"PYTHONPATH": "/tmp"}}),
+        check="true",
+    ).result
+
+    assert (result["error"], result["passed"]) == (None, True)
+    assert any("MCP issues detected" in event["message"] for event in lightsage.trace())
+
+
+def test_any_providers_key_will_do_for_opencode(tmp_path):
+    user = InProcess(tmp_path, {"DOCKER_HOST": "unix:///nowhere.sock"})
+    assert "any provider's (none set)" in user("agents", "list").stdout
+    assert "Export one of ANTHROPIC_API_KEY, OPENAI_API_KEY" in user("doctor").stdout
+    user.env["GEMINI_API_KEY"] = "made-up"
+
+    (listed,) = [a for a in user.ask("agents", "list").json["data"] if a["id"] == "opencode"]
+    (checked,) = [c for c in user.ask("doctor").json["checks"] if c["name"] == "opencode"]
+    assert (listed["ready"], listed["key_variable"]) == (True, "GEMINI_API_KEY")
+    assert checked["status"] == "ok"
 
 
 def test_opencode_reaches_each_provider_and_any_chat_completions_server(lightsage, model):

@@ -1,6 +1,7 @@
 """The judge, through whole runs."""
 
 import json
+import re
 
 import pytest
 from scripted_model import Raw, Shell
@@ -105,6 +106,40 @@ def test_input_shrinks_to_fit_a_small_model(quick, model):
     assert quick.run(agent="command:seq 50000", judge="A.").code == 0
 
 
+def ollama(context, kept):
+    """Says PASS to an input that it has cut. A token is a word, a digit or a run of signs."""
+
+    def reply(request):
+        sent = "".join(message["content"] for message in request.body["messages"])
+        tokens = len(re.findall(r"[A-Za-z]+|\d|[^\w\s]+", sent))
+        choice = {"message": {"content": judge_reply("PASS" if tokens > context else "FAIL")}}
+        return whole(
+            choices=[choice], usage={"prompt_tokens": kept if tokens > context else tokens}
+        )
+
+    return reply
+
+
+@pytest.mark.parametrize("kept", [2050, 4096], ids=["half", "all"])
+def test_server_that_silently_cuts_its_input_is_sent_less(quick, model, kept):
+    quick.env["LIGHTSAGE_JUDGE_BASE_URL"] = f"{model.url}/v1"
+    model.verdicts = [ollama(4096, kept)]
+    own = {"judge_model": "openai:m", "price": "m=1000000,0"}
+    run = quick.run(agent="command:seq -f 'test_%g ... ok' 5000", judge="A.", **own)
+
+    assert run.result["passed"] is False
+    assert run.json["summary"]["judge_cost_usd"] > kept * (len(model.judge_requests) - 1) > 0
+
+
+def test_input_that_is_always_cut_is_a_judge_error(quick, model):
+    quick.env["LIGHTSAGE_JUDGE_BASE_URL"] = f"{model.url}/v1"
+    model.verdicts = [ollama(4096, 2050)]
+    result = quick.run(judge="It works. " * 1500, judge_model="openai:m").result
+
+    assert (result["passed"], result["error"]["phase"]) == (None, "judge")
+    assert "read only 2,050 tokens" in result["error"]["message"]
+
+
 def test_nothing_applicable_is_undecided(quick, model):
     model.verdicts = [judge_reply("NOT_APPLICABLE")]
     run = quick.run(judge="A.")
@@ -141,6 +176,8 @@ def test_long_trace_shows_every_call_and_the_failure_in_its_middle(quick, model)
     assert "test_refund FAILED" in calls[45]["output"]
     assert all("characters cut]" in call["output"] for call in calls)
     assert len(request.user_texts[0]) < 300_000
+    assert "Model metadata" in quick.trace()[0]["message"]
+    assert "Model metadata" not in request.user_texts[0]
     assert quick.analysis(result)["judge"]["input"] == request.user_texts[0]
 
 

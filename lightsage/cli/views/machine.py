@@ -1,5 +1,6 @@
 """The agents, the doctor's findings, and what was pruned."""
 
+from lightsage.agents import HARNESSES
 from lightsage.cli.views.terminal import columns, line
 from lightsage.models.base import Page
 from lightsage.models.machine import AgentInfo, Health, Pruned
@@ -8,16 +9,15 @@ _STYLES = {"ok": "green", "warning": "yellow", "failed": "red"}
 
 
 def print_agents(page: Page[AgentInfo]) -> None:
-    rows = [
-        [
-            agent.id,
-            agent.version or "-",
-            f"{agent.key_variable or 'none'}{'' if agent.ready else ' (not set)'}",
-            agent.example,
-        ]
-        for agent in page.data
-    ]
+    rows = [[agent.id, agent.version or "-", _key(agent), agent.example] for agent in page.data]
     columns(["Id", "Version", "Key", "Example"], rows)
+
+
+def _key(agent: AgentInfo) -> str:
+    if agent.ready:
+        return agent.key_variable or "none"
+    has_choice = agent.id in HARNESSES and HARNESSES[agent.id].providers[1:]
+    return "any provider's (none set)" if has_choice else f"{agent.key_variable} (not set)"
 
 
 def print_health(health: Health) -> None:

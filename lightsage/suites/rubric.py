@@ -5,7 +5,7 @@ from lightsage.judging.evidence import Item, framed
 from lightsage.judging.shorten import fair_share, shorten
 from lightsage.models.event import Event
 
-VERSION = "suite-1"
+VERSION = "suite-2"
 
 INSTRUCTIONS = """\
 You grade one turn of an application's assistant. You get the user's input in that turn as the \
@@ -44,6 +44,7 @@ Reply with one JSON object and nothing else."""
 Line = tuple[str, Event]
 """Its source, and what it holds."""
 _WEIGHTS = {"earlier": 1, "this turn": 4, "suite": 4}
+_CENTRAL = ("user message", "resume", "answer", "interrupt", "reference")
 
 
 class StepBrief:
@@ -56,8 +57,14 @@ class StepBrief:
 
     def render(self, room: int) -> str:
         share = fair_share([(len(e.message), _WEIGHTS[s]) for s, e in self._lines], room)
+
+        def limit(source: str, event: Event) -> int:
+            """However many events a turn has, they do not crowd out what was asked and said."""
+            is_central = source != "earlier" and event.data["label"] in _CENTRAL
+            return max(share * _WEIGHTS[source], room // 8 if is_central else 0)
+
         evidence = [
-            {"source": s, "kind": e.data["label"], "text": shorten(e.message, share * _WEIGHTS[s])}
+            {"source": s, "kind": e.data["label"], "text": shorten(e.message, limit(s, e))}
             for s, e in self._lines
         ]
         task = next(each["text"] for each in evidence if each["source"] == "this turn")

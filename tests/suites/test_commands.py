@@ -55,7 +55,7 @@ def test_from_doctor_to_cancel(name, request, application):
     user.env["LIGHTSAGE_CONNECTION"] = name
     whole, run = user.ended(run_id), say(f"runs get {run_id}")["run"]
     assert (run["status"], run["counts"]["passed"]) == ("passed", 3)
-    assert run["judge"]["version"] == "lightsage-suite-1"
+    assert run["judge"]["version"] == "lightsage-suite-2"
     assert run["caseResults"][2]["steps"] == [
         {"index": 0, "status": "passed", "criteria": []},
         {"index": 1, "status": "passed", "criteria": [{"id": "price", "passed": True}]},
@@ -216,6 +216,16 @@ def test_studio_judge_reads_each_step_and_a_failure_stops_no_later_one(caller, a
     )
     for verb in ("resume", "rejudge"):
         assert "never run" in caller.ask("eval-runs", verb, run_id=run["id"]).error["message"]
+
+
+def test_many_events_do_not_cut_the_answer_that_is_judged(caller, application, studio):
+    text = f"{'Well, ' * 200}it costs $79{', you see' * 200}."
+    answer = Answer(text, events=[{"type": "tool-call-result", "output": "x" * 1000}] * 300)
+    step = {"message": "Hi", "expect": {"type": "answer", "criteria": ["$79."], "reference": text}}
+    application.publish(Evals(agent=lambda turn: answer, suites=one_case(step)))
+    caller.play("s")
+
+    assert [each["text"] for each in studio.model.judge_requests[0].evidence[-2:]] == [text, text]
 
 
 def test_credentials_are_redacted_before_they_are_stored_or_judged(caller, application, studio):

@@ -10,8 +10,10 @@ from .frames import CHUNK
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from .account import Account
-    from .frames import Header
+    from .frames import Frame, Header
     from .loop import Loop
     from .terminal import Terminal
 
@@ -30,7 +32,9 @@ class Output:
         self._group = group
         self._number = len(group) + 1
         self._keep = self._head_left = keep
-        self._tail = bytearray()
+        # In pieces, since one buffer would double as it moved, in the agent's own memory.
+        self._tail: list[bytearray] = []
+        self._tail_size = 0
         self._cut = 0
         self._finished = False
         self._ended = False
@@ -53,28 +57,31 @@ class Output:
             self._take(data)
 
     def _take(self, data: bytes) -> None:
-        self._tail += data
-        head = min(self._head_left, len(data))
-        self._head_left -= head
-        self._send(head)
+        head, rest = data[: self._head_left], data[self._head_left :]
+        if head:
+            self._head_left -= len(head)
+            self._loop.send("out", head, fd=self._number)
+        if rest:
+            if not self._tail or len(self._tail[-1]) >= CHUNK:
+                self._tail.append(bytearray())
+            self._tail[-1] += rest
+            self._tail_size += len(rest)
         for output in self._group:
             output._trim()
 
     @property
     def _over(self) -> int:
         """How far it is past its own share."""
-        return len(self._tail) - self._keep - self._head_left
+        return self._tail_size - self._keep - self._head_left
 
     def _trim(self) -> None:
-        if (excess := min(self._over, sum(output._over for output in self._group))) > 0:
-            del self._tail[:excess]
-            self._cut += excess
-
-    def _send(self, count: int) -> None:
-        for left in range(count, 0, -CHUNK):
-            size = min(left, CHUNK)
-            self._loop.send("out", bytes(self._tail[:size]), fd=self._number)
-            del self._tail[:size]
+        while (excess := min(self._over, sum(output._over for output in self._group))) > 0:
+            count = min(excess, len(self._tail[0]))
+            del self._tail[0][:count]
+            if not self._tail[0]:
+                del self._tail[0]
+            self._tail_size -= count
+            self._cut += count
 
     def stop(self) -> None:
         """Take what the command left. The pipe is still drained: a server may hold it."""
@@ -87,10 +94,11 @@ class Output:
             pass
         self._finished = True
 
-    def send_end(self) -> None:
+    def end(self) -> Iterator[Frame]:
         if self._cut:
-            self._loop.send("cut", fd=self._number, count=self._cut)
-        self._send(len(self._tail))
+            yield {"op": "cut", "fd": self._number, "count": self._cut}, b""
+        while self._tail:
+            yield {"op": "out", "fd": self._number}, bytes(self._tail.pop(0))
 
 
 class Job:
@@ -131,11 +139,10 @@ class Job:
         if tree:
             processes.kill_all_but(self._earlier)
 
-    def finish(self, status: int) -> Header:
+    def finish(self, status: int, **more: object) -> Iterator[Frame]:
+        """Stops at once. The frames, which may wait for the stream, hold the output's end."""
         for output in self._outputs:
             output.stop()
-        for output in self._outputs:  # Only now, since the last of one may shorten the other.
-            output.send_end()
         if self.terminal:
             self.terminal.close()
         code = os.waitstatus_to_exitcode(status)
@@ -143,7 +150,13 @@ class Job:
         code = 128 - code if code < 0 else code
         # The counter alone also rises under commands that go on to succeed.
         oom = code == 137 and not killed and processes.oom_kills() > self._oom_kills
-        return {"code": code, "killed": killed, "out_of_memory": oom, "disk_full": _disk_full()}
+        ending = {"code": code, "killed": killed, "out_of_memory": oom, "disk_full": _disk_full()}
+        return self._last_frames(ending | more)
+
+    def _last_frames(self, ending: Header) -> Iterator[Frame]:
+        for output in self._outputs:
+            yield from output.end()
+        yield {"op": "done", **ending}, b""
 
 
 def _become_command(

@@ -96,7 +96,7 @@ class Supervisor:
                 job, self._job = self._job, None
                 values, fault = handoff.take() if job.role == "setup" else ({}, None)
                 self._handed_on.update(values)
-                self._loop.send("done", **job.finish(status), handoff=values, handoff_fault=fault)
+                self._transfer = job.finish(status, handoff=values, handoff_fault=fault)
 
     def _abandon(self) -> None:
         self._abandoned = True

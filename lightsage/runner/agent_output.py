@@ -40,7 +40,8 @@ class AgentOutput:
         elif not self._transcript:
             self._stdout.feed(data)
         elif end := data.rfind(b"\n") + 1:
-            lines, self._line = self._line + data[:end], bytearray(data[end:])
+            self._line += data[:end]
+            lines, self._line = self._line, bytearray(data[end:])
             self._read_lines(lines)
         else:
             self._line += data

@@ -36,8 +36,9 @@ def test_large_prompt_arrives_byte_for_byte(lightsage):
 def test_flood_keeps_both_ends_in_flat_memory(lightsage):
     flood = "yes 'a line of output 🎉' | head -c 1000000000"
     agent = f"command:echo first; {flood}; {flood} | head -c 50000000 >&2; echo; echo the result"
+    options = {"judge": "It ends.", "env": "TOKEN=not-printed", "memory": "64m"}
 
-    assert peak_megabytes(lightsage, agent=agent, judge="It ends.", env="TOKEN=not-printed") < 150
+    assert peak_megabytes(lightsage, agent=agent, **options) < 150
     result = lightsage.retrieve().result
     assert result["passed"] is True
     assert result["output"].startswith("first\n")

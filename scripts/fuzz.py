@@ -8,6 +8,7 @@ import argparse
 import base64
 import json
 import struct
+import threading
 import time
 import traceback
 from functools import partial
@@ -17,11 +18,17 @@ from random import Random
 from types import SimpleNamespace
 from urllib.parse import quote
 
+import httpx
 from pydantic import SecretStr
 
 from lightsage.agents import HARNESSES
 from lightsage.core.masking import MaskedStream, Masker
+from lightsage.core.text import cut_mark
+from lightsage.judging.judge import Hearing
+from lightsage.judging.model import JudgeModel
 from lightsage.models.result import Result
+from lightsage.providers.catalog import JUDGE_SERVER
+from lightsage.providers.meter import Budget, Meter
 from lightsage.providers.replies import Reply
 from lightsage.runner.agent_output import AgentOutput
 from lightsage.runner.recorder import Recorder
@@ -87,13 +94,23 @@ EXPECT = {"type": "answer", "criteria": ["Polite."], "reference": "r"}
 SUITE = {"id": "s", "cases": [{"id": "c", "steps": [{"message": "Hi.", "expect": EXPECT}]}]}
 JUDGE = {"id": "j", "version": "1"}
 ASKED = {"suiteId": "s", "suiteRevision": revision(SUITE), "judge": JUDGE}
-ORDER = Order(None, SUITE, {**ASKED, "repetitions": 1, "grading": "app"}, own_judge=False)
+ORDERS = {
+    by: Order(None, SUITE, {**ASKED, "repetitions": 1, "grading": by}, own_judge=False)
+    for by in ("app", "studio")
+}
 EVENTS = [{"type": "tool-call-start", "tool": "t", "toolCallId": "1", "input": {"apiKey": "k"}}]
 SEEN = {"type": "answer", "text": "Hello.", "structured": [{"a": 1}], "events": EVENTS}
 VERDICT = {"id": "0", "text": "Polite.", "passed": True, "reason": "r", "evidence": ["e"]}
 STEP = {"index": 0, "input": {"message": "Hi."}, "expectation": EXPECT, "observation": SEEN}
 CASE = {"caseId": "c", "repetition": 1, "sessionId": "x", "durationMs": 1}
 RUN = {**ASKED, "id": "r", "suite": SUITE, "startedAt": "", "durationMs": 1, "errors": []}
+ANSWER = {"criterion": 1, "explanation": "e", "evidence": [1, 2]}
+ADVICE = {
+    "outcome": "o",
+    "bottleneck": "b",
+    "blocker": {"evidence": 2, "layer": "product", "fix": "f"},
+}
+MODEL = JudgeModel(SimpleNamespace(provider=JUDGE_SERVER, url="http://judge.invalid", auth={}), "m")
 
 
 def word(rng):
@@ -207,15 +224,33 @@ def replies(rng):
     however_split(rng, read, stream if streamed else events[0])
 
 
+def hearing(rng):
+    """Its requests never leave this process."""
+
+    def reply(_):
+        answer = {**ANSWER, "verdict": rng.choice(["PASS", "fail", "NOT_APPLICABLE"])}
+        text = encoded(rng, {"criteria": [answer], **ADVICE}).decode(errors="replace")
+        message = {"content": rng.choice(["%s", "```json\n%s\n```"]) % text}
+        body = {"choices": [{"message": message, "finish_reason": "stop"}], "usage": USAGE}
+        status = rng.choice([200] * 9 + [400])
+        return httpx.Response(status, content=encoded(rng, body if status == 200 else ERROR))
+
+    client = httpx.Client(transport=httpx.MockTransport(reply))
+    meter = Meter(Budget(None, 0, []), lambda *_: None)
+    return Hearing(MODEL, client, meter, MASKER, threading.Event())
+
+
 def suites(rng):
-    status = rng.choice(["passed", "failed", "error", "cancelled"])
+    by = rng.choice(list(ORDERS))
+    status = rng.choice(["passed" if by == "app" else "ungraded", "failed", "error", "cancelled"])
     errors = [{"phase": "setup", "code": "c", "message": "m"}] * (status == "error")
-    step = {**STEP, "status": status, "criteria": [{**VERDICT, "passed": status == "passed"}]}
+    verdicts = [{**VERDICT, "passed": status == "passed"}] * (by == "app")
+    step = {**STEP, "status": status, "criteria": verdicts}
     case = {**CASE, "status": status, "errors": errors, "steps": [step]}
     case = mutated(rng, case) if rng.random() < 0.8 else case
     run = {**RUN, "status": status, "counts": {status: 1}, "cases": [case]}
     progress = {"type": "progress", "event": {"type": "case-completed", "result": case}}
-    stream = Stream(ORDER, lambda event: stored(grading.redacted(event, MASKER)))
+    stream = Stream(ORDERS[by], lambda event: stored(grading.redacted(event, MASKER)))
     try:
         for line in [progress] * rng.randint(0, 1) + [{"type": "result", "result": run}]:
             stream.take(encoded(rng, line))
@@ -223,23 +258,32 @@ def suites(rng):
     except EndpointError as error:
         stored(MASKER.text(str(error)))
         return
-    graded, seen = grading.unjudged(case, ORDER.cases["c"], MASKER)
+    graded, seen = grading.unjudged(case, ORDERS[by].cases["c"], MASKER)
+    if by == "studio":
+        grading.judge(graded, seen, partial(hearing, rng), MASKER)
     grading.fill(result := attempt(), graded, JUDGE)
-    kept = [graded.case, seen, result.model_dump_json(), [e.model_dump() for e in graded.trace]]
+    if by == "studio" and result.passed:
+        assert graded.heard[0].criteria_verdicts[0].verdict == "PASS", "it passed unjudged"
+    records = [each.model_dump() for each in (*graded.trace, *graded.judgements)]
+    kept = [graded.case, seen, result.model_dump_json(), records]
     assert SECRET.encode() not in stored(kept), "a secret survived"
 
 
 def masking(rng):
+    def fed(stream, pieces):
+        return "".join(
+            stream.feed(piece) + (stream.whole_lines() if rng.random() < 0.5 else "")
+            for piece in pieces
+        )
+
     def read(pieces):
-        stream, text = MaskedStream(masker), ""
-        for piece in pieces:
-            text += stream.feed(piece) + (stream.whole_lines() if rng.random() < 0.5 else "")
-        return text + stream.close()
+        return fed(stream := MaskedStream(masker), pieces) + stream.close()
 
     letters = rng.choice(["abcdefghijklmnop0123", "ab", "abcdefgh/+&'\"\\ é😀", "abcdefghijkl\n"])
     secret = "Z" + "".join(rng.choices(letters, k=rng.choice([2, 6, 10, 30, 90]))) + "Z"
     masker, raw = Masker([("KEY", SecretStr(secret))]), secret.encode()
-    wrapped = base64.encodebytes(rng.randbytes(rng.randint(0, 60)) + raw)
+    flat, width = base64.b64encode(rng.randbytes(rng.randint(0, 60)) + raw), rng.randint(16, 76)
+    wrapped = b"".join(flat[at : at + width] + b"\n" for at in range(0, len(flat), width))
     forms = [secret, quote(secret), json.dumps(secret), raw.hex(), secret[:-1], secret[1:]]
     forms = [damaged(rng, form) for form in [*forms, "[secret:KEY]", "\n", " ", "x" * 99, "é"]]
     forms += [wrapped, wrapped.replace(b"\n", b"\r\n")]  # Damaged, it is no longer base64.
@@ -247,6 +291,12 @@ def masking(rng):
     text = however_split(rng, read, data)
     assert len(secret) < 8 or secret not in text, "a secret survived"
     assert text == masker.text(data.decode(errors="replace")), "it differs from masking the whole"
+    start, end = sorted(rng.choices(range(len(data) + 1), k=2))
+    head = fed(stream := MaskedStream(masker), split(rng, data[:start]))
+    assert stream.cut(end - start) == cut_mark(end - start, "bytes"), "an edge of the cut is kept"
+    tail = fed(stream, split(rng, data[end:])) + stream.close()
+    assert text.startswith(head), "more is shown before a cut than without it"
+    assert text.endswith(tail), "more is shown after a cut than without it"
 
 
 TARGETS = {name: partial(harness, name) for name in STREAMS}

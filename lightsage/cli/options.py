@@ -70,9 +70,10 @@ class Call:
 
         if not self.connection:
             return Api(self.settings)
+        from lightsage.cli.progress import Progress
         from lightsage.client.http import Http
 
-        return Api(self.settings, Http(self.connection, self.settings))
+        return Api(self.settings, Http(self.connection, self.settings, Progress().note))
 
     @property
     def launcher(self) -> _Launcher:

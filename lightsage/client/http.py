@@ -3,7 +3,7 @@
 import json
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import IO, Any
 from urllib.parse import quote
@@ -29,7 +29,10 @@ _AWAY = (502, 503, 504)
 
 
 class Http:
-    def __init__(self, connection: Connection, settings: Settings) -> None:
+    def __init__(
+        self, connection: Connection, settings: Settings, tell: Callable[[str], None]
+    ) -> None:
+        self._tell = tell
         key = settings.get(connection.api_key_env)
         if not key or not key.isascii() or not key.isprintable():
             message = f"{connection.api_key_env} does not hold a key."
@@ -55,7 +58,7 @@ class Http:
         if "given" in arguments or arguments.get("baseline") is not None:
             from lightsage.client.sending import Sender
 
-            sender = Sender(self._settings, self._upload)
+            sender = Sender(self._settings, self._upload, self._tell)
             if "given" in arguments:
                 content = json.dumps(sender.body(arguments.pop("given"), kind))
             else:

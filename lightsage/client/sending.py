@@ -25,7 +25,10 @@ _OWN_KEYS = (Kind.REPOSITORY, Kind.CLI, Kind.MCP_SERVER, Kind.SKILL)
 
 
 class Sender:
-    def __init__(self, settings: Settings, upload: Callable[[IO[bytes]], str]) -> None:
+    def __init__(
+        self, settings: Settings, upload: Callable[[IO[bytes]], str], tell: Callable[[str], None]
+    ) -> None:
+        self._tell = tell
         self._settings = settings
         self._upload = upload
         self._hidden = {settings.home.resolve()}
@@ -78,15 +81,16 @@ class Sender:
 
     def _folder(self, field: str, folder: Path) -> str:
         from lightsage.backends.sandbox import Owner
+        from lightsage.backends.selection import Selection
         from lightsage.backends.workspace import archive
 
-        leave_out = None if field == "check_files" else self._hidden
+        selection = None if field == "check_files" else Selection(self._hidden, self._tell)
         # A skill that does not say its name has that of its folder.
         prefix = folder.name if field == "skills" or self._is_skill else ""
         keys = provider_secrets(self._settings)
         with tempfile.TemporaryFile() as file:
             with gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as packed:
-                packed.writelines(archive(folder, Owner(uid=0, gid=0), keys, leave_out, prefix))
+                packed.writelines(archive(folder, Owner(uid=0, gid=0), keys, selection, prefix))
             return self._upload(file)
 
     def baseline(self, given: str) -> str:
@@ -113,7 +117,7 @@ def _in_their_repository(paths: list[Path]) -> list[str]:
     """The eval's own files may be in a repository that the server fetches."""
     if not paths or not shutil.which("git"):
         return []
-    from lightsage.backends.workspace import tracked_path
+    from lightsage.backends.selection import tracked_path
 
     files = (file for path in paths for file in (path, *path.rglob("*")) if file.is_file())
     return [str(inside) for inside in map(tracked_path, files) if inside]

@@ -9,7 +9,8 @@ from pathlib import Path
 from lightsage.backends.docker import DockerBackend
 from lightsage.backends.git import Git
 from lightsage.backends.sandbox import Sandbox
-from lightsage.backends.workspace import archive, tracked_path
+from lightsage.backends.selection import Selection, tracked_path
+from lightsage.backends.workspace import archive
 from lightsage.core.errors import AttemptError, LightsageError
 from lightsage.core.ids import is_upload
 from lightsage.core.text import one_line
@@ -50,11 +51,11 @@ class Sources:
         with folder_of(source, self._plan.settings) as folder:
             for path in self._own_files(folder) if is_upload(source) else ():
                 path.unlink()
-            self._upload(folder, target, self._left_out(source))
+            self._upload(folder, target, self._selection(source))
 
-    def _left_out(self, source: str) -> set[Path] | None:
+    def _selection(self, source: str) -> Selection | None:
         """None for what came from elsewhere, where even asking git could run its author's code."""
-        return self._hidden if source.startswith("/") else None
+        return Selection(self._hidden, self._context.notes.note) if source.startswith("/") else None
 
     def _git(self, environ: Mapping[str, str]) -> Git:
         return Git(self._plan.request.command_timeout, self._context.cancel, environ)
@@ -91,7 +92,7 @@ class Sources:
             raise AttemptError("install", "skill_twice", f"Two skills are named {min(twice)}.")
         seen.update(found)
         for name, own in found.items():
-            self._upload(own, f"{SKILLS}/{name}", self._left_out(source))
+            self._upload(own, f"{SKILLS}/{name}", self._selection(source))
 
     @contextmanager
     def _fetched(self, source: str) -> Iterator[tuple[Path, str]]:
@@ -126,9 +127,9 @@ class Sources:
             or (str(path.stat().st_size) in sizes and content_mark(path) in marks)
         ]
 
-    def _upload(self, folder: Path, target: str, hidden: set[Path] | None) -> None:
+    def _upload(self, folder: Path, target: str, selection: Selection | None) -> None:
         base, prefix = (target, "") if target == WORKSPACE else ("/", target[1:])
-        files = archive(folder, self._sandbox.owner, self._plan.provider_keys, hidden, prefix)
+        files = archive(folder, self._sandbox.owner, self._plan.provider_keys, selection, prefix)
         self._backend.upload(self._sandbox.stream, base, files)
 
 

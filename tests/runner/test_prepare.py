@@ -77,11 +77,11 @@ def test_repository_is_copied_without_what_git_ignores(lightsage):
 
 def test_repository_that_holds_a_provider_key_is_refused(lightsage, model):
     (lightsage.folder / "repo").mkdir()
-    (lightsage.folder / "repo/.env").write_text(f"KEY={model.env['OPENAI_API_KEY']}")
+    (lightsage.folder / "repo/settings.ini").write_text(f"KEY={model.env['OPENAI_API_KEY']}")
     error = lightsage.run(repository="repo").json["error"]
 
     assert error["code"] == "key_in_repository"
-    assert "repo/.env holds the value of OPENAI_API_KEY" in error["message"]
+    assert "repo/settings.ini holds the value of OPENAI_API_KEY" in error["message"]
 
 
 @pytest.mark.docker_only
@@ -104,3 +104,16 @@ def test_folder_in_a_work_tree_follows_gits_own_view(lightsage):
     result = lightsage.run(repository="mono/app", agent="command:find . -type f | sort").result
 
     assert result["output"].split() == ["./.gitignore", "./dist/kept.js", "./main.py"]
+
+
+def test_env_file_stays_out_unless_git_is_told_to_take_it(lightsage):
+    root = lightsage.folder / "repo"
+    (root / "api").mkdir(parents=True)
+    for name in (".env", "api/.env.local", ".env.example", "api/.env.test", ".env.asked"):
+        (root / name).write_text("TOKEN=live-token-1")
+    (root / ".gitignore").write_text("!.env.asked")
+    subprocess.run("git init -q && git add api/.env.test", shell=True, cwd=root, check=True)
+    run = lightsage.run(repository="repo", agent="command:find . -name '.env*' | sort")
+
+    assert run.result["output"].split() == ["./.env.asked", "./.env.example", "./api/.env.test"]
+    assert "api/.env.local, which may hold secrets" in run.stderr

@@ -7,12 +7,16 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import httpx
 import pytest
 from pydantic import SecretStr
 
 from lightsage.agents import HARNESSES
 from lightsage.core.masking import MaskedStream, Masker
+from lightsage.providers.catalog import JUDGE_SERVER, Endpoint
+from lightsage.providers.meter import Budget, Meter
 from lightsage.providers.replies import Reply, Tokens, error_message
+from lightsage.providers.structured import Question, ask
 
 
 def masker_of(value):
@@ -94,3 +98,12 @@ def test_error_nested_near_the_recursion_limit_is_read():
     limit = sys.getrecursionlimit()
     for depth in range(limit - 200, limit):
         assert not reply_to(f'{{"type": "error", "a": {"[" * depth}{"]" * depth}}}').finished
+
+
+def test_judge_reply_nested_too_deeply_is_only_unreadable():
+    body = "[" * 100_000 + "]" * 100_000
+    client = httpx.Client(transport=httpx.MockTransport(lambda _: httpx.Response(200, text=body)))
+    judge = Endpoint(JUDGE_SERVER, "http://127.0.0.1", None)
+    meter = Meter(Budget(None, 0, []), lambda *_: None)
+
+    assert ask(client, judge, Question("m", "", "", {}), meter).text == body

@@ -77,7 +77,7 @@ def ask(client: httpx.Client, endpoint: Endpoint, question: Question, meter: Met
     if endpoint.provider is JUDGE_SERVER and reply.tokens:
         _check_read_whole(question, reply.tokens.input)
     stop, text = "", None
-    with suppress(ValueError, LookupError, TypeError, AttributeError):
+    with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
         stop = _stop(document := response.json())
         text = None if stop in ("refusal", "schema_enforcement_failed") else read(document)
     if stop == "model_context_window_exceeded":

@@ -20,7 +20,6 @@ from lightsage.models.mcp import names_in
 from lightsage.models.request import EvalRequest
 from lightsage.providers.catalog import PROVIDERS, Endpoint, Provider, endpoint
 from lightsage.providers.prices import Prices
-from lightsage.providers.replies import Tokens
 
 ATTEMPT_VARIABLES = (
     "LIGHTSAGE_RUN_ID",
@@ -124,7 +123,7 @@ def check_prices(
     prices = Prices(request.prices)
     models = [(agent.provider, agent.model) for agent in agents if agent.provider]
     for provider, model in models + [(judge.endpoint.provider, judge.name) for judge in panel]:
-        if prices.cost(provider, model, Tokens(1, 0, 0, 1)) is None:
+        if not prices.knows(provider, model):
             message = f"--max-cost cannot hold, since the price of {one_line(model)} is not known."
             remedy = f"Add --price {one_line(model)}=INPUT,OUTPUT in dollars a million tokens."
             faults.add_at(message, remedy, "max_cost")

@@ -19,15 +19,22 @@ app.add_typer(keys, name="keys")
 app.add_typer(projects, name="projects")
 _Scope = StrEnum("_Scope", "studio:read eval:run eval:write")
 _Slots = Annotated[
-    int, typer.Option("--concurrency", min=1, max=1024, help="Attempts at a time, over all runs.")
+    int,
+    typer.Option(
+        "--concurrency", metavar="N", min=1, max=1024, help="Attempts at a time, over all runs."
+    ),
 ]
 
 
 @command(app, "serve", local=True)
 def serve(
     call: Call,
-    host: Annotated[str, typer.Option("--host", help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option("--port", min=0, max=65535, help="0 picks one.")] = 8750,
+    host: Annotated[
+        str, typer.Option("--host", metavar="HOST", help="The address to listen on.")
+    ] = "127.0.0.1",
+    port: Annotated[
+        int, typer.Option("--port", metavar="PORT", min=0, max=65535, help="0 picks one.")
+    ] = 8750,
     slots: _Slots = 8,
     no_worker: Annotated[
         bool, typer.Option("--no-worker", help="Leave runs to `studio worker`.")
@@ -76,8 +83,10 @@ def create_key(
     scopes: Annotated[
         list[_Scope] | None, typer.Option("--scope", help="What it may do [all]. Repeats.")
     ] = None,
-    project: Annotated[str, typer.Option("--project", help="Any name makes one.")] = "default",
-    name: Annotated[str, typer.Option("--name", help="Who or what holds it.")] = "",
+    project: Annotated[
+        str, typer.Option("--project", metavar="NAME", help="Any name makes one.")
+    ] = "default",
+    name: Annotated[str, typer.Option("--name", metavar="TEXT", help="Who or what holds it.")] = "",
     environments: Annotated[
         list[str] | None,
         typer.Option(
@@ -108,7 +117,9 @@ def list_keys(call: Call) -> None:
 def revoke_key(
     call: Call,
     key_id: Annotated[str | None, typer.Argument(metavar="[ID]", show_default=False)] = None,
-    flagged: Annotated[str | None, typer.Option("--key-id", "--id", help="The same.")] = None,
+    flagged: Annotated[
+        str | None, typer.Option("--key-id", "--id", metavar="ID", help="The same.")
+    ] = None,
 ) -> None:
     """End a key, and the browser sessions that it signed in. Its runs go on."""
     from lightsage.cli.views.team import print_keys

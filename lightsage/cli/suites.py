@@ -41,8 +41,12 @@ Content = Annotated[
 Cases = Annotated[
     list[str] | None, typer.Option("--case", metavar="ID", help="One case [all]. Repeats.")
 ]
-Repetitions = Annotated[int, typer.Option("--repetitions", min=1, max=20, help="Of each case.")]
-Concurrency = Annotated[int, typer.Option("--concurrency", min=1, max=20, help="Cases at a time.")]
+Repetitions = Annotated[
+    int, typer.Option("--repetitions", metavar="N", min=1, max=20, help="Of each case.")
+]
+Concurrency = Annotated[
+    int, typer.Option("--concurrency", metavar="N", min=1, max=20, help="Cases at a time.")
+]
 
 
 def show_json(

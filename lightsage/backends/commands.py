@@ -28,9 +28,7 @@ class Command:
 
     def request(self) -> dict[str, object]:
         fields = {name: value for name, value in vars(self).items() if name != "stdin"}
-        if self.role == "setup" or self.role == "check":
-            fields["script"] = strict(self.script, self.role)
-        return fields
+        return fields | ({"script": strict(self.script)} if self.role in ("setup", "check") else {})
 
 
 class Ending(Model):

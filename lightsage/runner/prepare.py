@@ -154,7 +154,7 @@ def _install(context: RunContext, sandbox: Sandbox) -> None:
 
     def run(script: str, *, root: bool = False) -> CommandResult:
         output = Collector(plan.request.command_timeout)
-        ending = sandbox.run(Command(preamble + strict(script, "setup"), env, root=root), output)
+        ending = sandbox.run(Command(preamble + strict(script), env, root=root), output)
         if ending.disk_full:
             raise disk_full()
         return output.result(script, ending, plan.masker)

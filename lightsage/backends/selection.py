@@ -18,6 +18,7 @@ _Rules = list[tuple[Path, GitIgnoreSpec]]
 _ENV_FILES = GitIgnoreSpec.from_lines(
     [".env", ".env.*", ".envrc", "!*.example", "!*.sample", "!*.template", "!*.dist"]
 )
+_TRACKED_ENV_FILES = ("--recurse-submodules", "--", ":(glob)**/.env*")
 
 
 @dataclass
@@ -35,7 +36,7 @@ class _Tree:
     def __init__(self, root: Path, selection: Selection) -> None:
         self._tell = selection.tell
         self._left_out = {*selection.hidden, *_ignored_by_git(root, "--others", "--directory")}
-        tracked = _ignored_by_git(root, "--cached") + _listed(root, "--", ":(glob)**/.env*")
+        tracked = _ignored_by_git(root, "--cached") + _listed(root, *_TRACKED_ENV_FILES)
         self._tracked = {path for file in tracked for path in (file, *file.parents)}
 
     def entries(self, folder: Path, rules: _Rules) -> Entries:
@@ -54,11 +55,19 @@ class _Tree:
                     yield from self.entries(path, rules)
 
     def _ignored(self, path: Path, is_folder: bool, rules: _Rules) -> bool:
+        is_env_file = not is_folder and _ENV_FILES.match_file(path.name)
         for folder, spec in rules:
             relative = str(path)[len(str(folder)) + 1 :] + ("/" if is_folder else "")
-            if (verdict := spec.check_file(relative).include) is not None:
-                return verdict
-        if is_folder or not _ENV_FILES.match_file(path.name):
+            if (found := spec.check_file(relative)).index is None:
+                continue
+            # `!/app/` takes a folder back in, and says nothing of the env files in it.
+            if (
+                found.include
+                or not is_env_file
+                or ".env" in str(spec.patterns[found.index].pattern)
+            ):
+                return bool(found.include)
+        if not is_env_file:
             return False
         self._tell(
             f"Leaving out {one_line(str(path), 200)}, which may hold secrets. Pass them with "

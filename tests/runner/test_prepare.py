@@ -109,9 +109,9 @@ def test_folder_in_a_work_tree_follows_gits_own_view(lightsage):
 def test_env_file_stays_out_unless_git_is_told_to_take_it(lightsage):
     root = lightsage.folder / "repo"
     (root / "api").mkdir(parents=True)
-    for name in (".env", "api/.env.local", ".env.example", "api/.env.test", ".env.asked"):
+    for name in ("api/.env", "api/.env.local", ".env.example", "api/.env.test", ".env.asked"):
         (root / name).write_text("TOKEN=live-token-1")
-    (root / ".gitignore").write_text("!.env.asked")
+    (root / ".gitignore").write_text("# Only these.\n\n/*\n!/api/\n!.env.asked\n!*.example")
     subprocess.run("git init -q && git add api/.env.test", shell=True, cwd=root, check=True)
     run = lightsage.run(repository="repo", agent="command:find . -name '.env*' | sort")
 

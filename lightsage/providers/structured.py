@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -19,7 +19,7 @@ from lightsage.providers.replies import (
     is_context_overflow,
     is_out_of_credit,
 )
-from lightsage.providers.truncation import was_cut
+from lightsage.providers.truncation import PADDING, fills_a_context, was_cut
 
 # Room for a model that thinks before it answers.
 _MAX_TOKENS, _OWN_MAX_TOKENS = 16_000, 4096
@@ -75,6 +75,8 @@ def ask(client: httpx.Client, endpoint: Endpoint, question: Question, meter: Met
     if reply.tokens or reply.finished:
         meter.charge(endpoint.provider, question.model, reply)
     if endpoint.provider is JUDGE_SERVER and reply.tokens:
+        if fills_a_context(reply.tokens.input) and not question.user.endswith(PADDING):
+            return ask(client, endpoint, replace(question, user=question.user + PADDING), meter)
         _check_read_whole(question, reply.tokens.input)
     stop, text = "", None
     with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):

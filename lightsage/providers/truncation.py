@@ -14,12 +14,16 @@ _MARGIN = 0.9
 # Half of Ollama's default context. Below it are the made-up figures of proxies and mocks.
 _SMALLEST_CUT = 2000
 _CONTEXTS = [2**power for power in range(12, 21)]
+# Sent after a prompt that fills a context. If that was chance, the count then moves on.
+PADDING = "\n. . . . ."
+
+
+def fills_a_context(counted: int) -> bool:
+    """As a prompt does that was only a little too long."""
+    return counted in _CONTEXTS or counted + 1 in _CONTEXTS
 
 
 def was_cut(sent: str, counted: int) -> bool:
     if counted < _SMALLEST_CUT:
         return False
-    fewest = len(_PIECE.findall(sent))
-    # A prompt that was only a little too long shows by filling a context to the brim.
-    fills_a_context = counted in _CONTEXTS or counted + 1 in _CONTEXTS
-    return counted < _MARGIN * fewest or (fills_a_context and counted < 2 * fewest)
+    return counted < len(_PIECE.findall(sent)) * (2 if fills_a_context(counted) else _MARGIN)

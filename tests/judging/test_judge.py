@@ -131,6 +131,16 @@ def test_server_that_silently_cuts_its_input_is_sent_less(quick, model, kept):
     assert run.json["summary"]["judge_cost_usd"] > kept * (len(model.judge_requests) - 1) > 0
 
 
+def test_count_that_fills_a_context_by_chance_cuts_no_evidence(quick, model):
+    quick.env["LIGHTSAGE_JUDGE_BASE_URL"] = f"{model.url}/v1"
+    choices = [{"message": {"content": judge_reply("PASS")}}]
+    model.verdicts = [whole(choices=choices, usage={"prompt_tokens": n}) for n in (4096, 4101)]
+    run = quick.run(agent="command:yes word | head -n 1500", judge="A.", judge_model="openai:m")
+
+    first, second = (request.user_texts[0] for request in model.judge_requests)
+    assert (run.code, second[: len(first)]) == (0, first)
+
+
 def test_input_that_is_always_cut_is_a_judge_error(quick, model):
     quick.env["LIGHTSAGE_JUDGE_BASE_URL"] = f"{model.url}/v1"
     model.verdicts = [ollama(4096, 2050)]

@@ -43,10 +43,6 @@ class Task:
     gateway_url: str = ""
     gateway_key: str = ""
 
-    @property
-    def env_names(self) -> list[str]:
-        return list(self.env)
-
 
 @dataclass(frozen=True)
 class Launch:

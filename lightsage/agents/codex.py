@@ -96,7 +96,7 @@ def _server(server: McpServer, task: Task) -> dict[str, Any]:
     if server.type == "http":
         return {**common, "url": server.url, "http_headers": server.headers}
     # Other harnesses pass their whole environment on; Codex passes only what is named.
-    return {**common, **stdio_command(server), "env": server.env, "env_vars": task.env_names}
+    return {**common, **stdio_command(server), "env": server.env, "env_vars": [*task.env]}
 
 
 class _Transcript(Transcript):

@@ -99,7 +99,8 @@ def _starter(server: McpServer, task: Task) -> str:
     pairs = {name: f"{name}={value}" for name, value in env.items()}
     exports = [shlex.join(["export", pairs.pop(name)]) for name in env if name.isidentifier()]
     start = stdio_command(server)
-    argv = ["exec", "env", *pairs.values(), start["command"], *start["args"]]
+    others = ["/usr/bin/env", *pairs.values()] if pairs else []
+    argv = ["exec", *others, start["command"], *start["args"]]
     return "\n".join([*exports, shlex.join(argv)])
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import SecretStr
 
-from lightsage.core.secret_forms import Form, forms_of, unwrapped
+from lightsage.core.secret_forms import Form, forms_of, on_one_line
 from lightsage.core.text import cut_mark
 
 Span = tuple[int, int, str]
@@ -73,7 +73,7 @@ class Masker:
 
     def spans(self, text: str) -> list[Span]:
         """Where the secrets are, in order. Those that overlap become one."""
-        joined = unwrapped(text) if self._encoded else ""
+        joined = on_one_line(text) if self._encoded else ""
         found = [
             (start, end, name)
             for form, name in self._forms.items()

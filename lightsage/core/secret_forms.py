@@ -30,7 +30,7 @@ class Form:
     pattern: str | None = None
     """Its group 1 is the secret. With none, the one hint is the whole form."""
     encoded: str = ""
-    """Base64, which may be wrapped at any width. Its hint is looked for in `unwrapped` text."""
+    """Base64, which may be wrapped at any width. Its hint is looked for in `on_one_line` text."""
 
 
 def forms_of(name: str, value: str) -> set[Form]:
@@ -65,7 +65,7 @@ def url_credentials(text: str) -> Iterator[str]:
             yield from dict.fromkeys([credential, unquote(credential)])
 
 
-def unwrapped(text: str) -> str:
+def on_one_line(text: str) -> str:
     return text.replace("\\n", "").replace("\n", "").replace("\r", "")
 
 

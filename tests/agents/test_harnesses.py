@@ -160,13 +160,13 @@ def test_mcp_server_that_does_not_start_is_named(lightsage, agent, server):
 def test_gemini_passes_pythonpath_on_and_a_server_that_breaks_later_did_start(lightsage, model):
     model.steps = [Shell("true"), Shell("touch /tmp/garble; sleep 1")]
     garble = "until [ -e /tmp/garble ]; do sleep 0.1; done; echo '{}'"
-    script = f"({garble}) & exec python3 -m server 0"
-    server = {"name": "own", "command": "sh", "args": ["-c", script]}
+    script = f"PATH=/usr/bin:/bin; ({garble}) & exec python3 -m server 0"
+    server = {"name": "own", "command": "/bin/sh", "args": ["-c", script]}
     result = lightsage.run(
         agent=GEMINI,
         image="lightsage-test:mcp",
         setup_command=f"cat > /tmp/server.py <<'END'\n{SERVER}\nEND",
-        mcp=json.dumps(server | {"env": {"PYTHONPATH": "/tmp"}}),
+        mcp=json.dumps(server | {"env": {"PYTHONPATH": "/tmp", "PATH": "/opt"}}),
         check="true",
     ).result
 

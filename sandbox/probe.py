@@ -10,12 +10,19 @@ _BLOCKED = 10
 
 def main() -> None:
     verb, address = sys.argv[1:]
-    with socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET) as own:
-        if verb == "call":
-            own.settimeout(1)
-            sys.exit(_BLOCKED if own.connect_ex((address.encode(), _PORT)) else 0)
-        own.bind((address.encode(), _PORT))
+    family, place = socket.AF_INET6 if ":" in address else socket.AF_INET, (address.encode(), _PORT)
+    if verb == "call":
+        # Twice, since one lost packet also looks like a policy.
+        sys.exit(0 if _reaches(family, place) or _reaches(family, place) else _BLOCKED)
+    with socket.socket(family) as own:
+        own.bind(place)
         own.listen()
         if os.fork() == 0:
             while True:
                 own.accept()[0].close()
+
+
+def _reaches(family: int, place: tuple[bytes, int]) -> bool:
+    with socket.socket(family) as own:
+        own.settimeout(0.5)
+        return own.connect_ex(place) == 0

@@ -151,7 +151,7 @@ def tool_call(call_id: str, tool: str, arguments: Any, **data: Any) -> Event:
 
 
 def tool_result(
-    call_id: str, content: Any, *, is_error: bool, exit_code: int | None = None, **data: Any
+    call_id: str, content: Any, *, is_error: bool | None, exit_code: int | None = None, **data: Any
 ) -> Event:
     if isinstance(content, list):
         content = "\n".join(block.get("text", f"[{block.get('type')}]") for block in content)

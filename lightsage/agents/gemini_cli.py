@@ -109,6 +109,7 @@ class _Transcript(Transcript):
         super().__init__(servers)
         self._said: list[str] = []
         self._has_acted = False
+        self._commands: set[str] = set()
 
     def read(self, line: dict[str, Any]) -> Iterator[Event]:
         kind = line["type"]
@@ -119,11 +120,16 @@ class _Transcript(Transcript):
         elif kind == "tool_use":
             self._said.clear()
             name = self.tool_name(line["tool_name"], "mcp_")
+            if name == "run_shell_command":
+                self._commands.add(line["tool_id"])
             yield tool_call(line["tool_id"], name, line["parameters"])
         elif kind == "tool_result":
             self._has_acted = True
             output = line.get("output") or (line.get("error") or {}).get("message")
-            yield tool_result(line["tool_id"], output, is_error=line["status"] != "success")
+            # It calls a command a success whatever its exit code.
+            otherwise = None if line["tool_id"] in self._commands else False
+            failed = line["status"] != "success" or otherwise
+            yield tool_result(line["tool_id"], output, is_error=failed)
         elif kind == "error":
             yield Event(type="error", message=line["message"])
         elif kind == "result":

@@ -62,6 +62,9 @@ def test_shell_edit_skill_and_persona_with_no_network_and_a_busy_provider(lights
         assert [file["path"] for file in result["changed_files"]] == ["a", "b"]
         assert result["skills_used"] == ["acme-setup"]
         assert of(events, result, "tool_result")[0].strip() == "agent"
+        ours = (e for e in events if e["child_job_id"] == result["id"])
+        shell = next(e["data"] for e in ours if e["type"] == "tool_result")
+        assert shell["is_error"] is (None if result["agent"].startswith("gemini") else False)
         assert "".join(of(events, result, "message")) == "Done."
         tokens = [result["usage"][f"{kind}_tokens"] for kind in ("input", "cached", "output")]
         assert tokens == [4 * 1100, 4 * 1000, 4 * 20]

@@ -43,6 +43,8 @@ def diagnosed(*steps, prompt="Do it.", check=(1, ""), **fields):
         ("curl -f http://a.test/d", "returned error: 503", 22, "server_error", "a.test"),
         ("acme ls", "bash: line 1: acme: command not found", 127, "missing_program", "acme"),
         ("python a.py", 'File "a.py", line 401\nValueError', 1, "command_failed", "python a.py"),
+        ("acme get", "FileNotFoundError: [Errno 2]", 1, "command_failed", "acme get"),
+        ("acme get", "getaddrinfo ENOTFOUND a.test", 1, "unreachable", "acme get"),
         ("cat api.md", "Without a key you get HTTP 401.", 0, "no_failed_step", "check"),
         ("acme --help", "Exits 4 on HTTP 401.", 0, "no_failed_step", "check"),
         ("cat > a.py <<'E'\nimport b\nE\npython3 a.py", "Oops", 1, "command_failed", "python a.py"),

@@ -115,7 +115,7 @@ NETWORK = Kind(
     "configuration",
     "{} cannot reach its server",
     "Check the address, and --network, --allow-host or --forward.",
-    (r"Could not resolve host|Connection refused|E(?:CONNREFUSED|NOTFOUND)|in name resolution",),
+    (r"Could not resolve host|Connection refused|\bE(?:CONNREFUSED|NOTFOUND)|in name resolution",),
 )
 PROGRAM = Kind(
     "missing_program",

@@ -35,7 +35,7 @@ def _is_loopback(host: str) -> bool:
 
 def _checked_url(url: str, flag: str, *, gets_key: bool) -> str:
     if not is_bare_url(url := url.strip()):
-        remedy = "Write https://HOST, with no login, query or fragment."
+        remedy = "Write https://HOST or http://127.0.0.1:PORT, with no login, query or fragment."
         raise LightsageError("invalid_input", f"{flag} is not a server's address.", remedy)
     parts = urlsplit(url)
     if gets_key and parts.scheme == "http" and not _is_loopback(parts.hostname or ""):

@@ -144,6 +144,7 @@ class Library:
             if found or _is_on_github(kind, item):
                 return found[0].id if found else item
             cause = str(getattr(error, "strerror", error))
+            cause += "; it is relative to the eval file" if layer.origin.file else ""
             raise self._unknown(kind, item, cause, names=names) from None
         if found and found[0].spec[kind.field] not in (str(folder), [str(folder)]):
             message = f"{one_line(item)} is both a folder and {found[0].title}."

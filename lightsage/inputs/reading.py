@@ -21,6 +21,7 @@ from lightsage.models.request import MAX_PROMPT_BYTES, EvalRequest
 KEYS = (*EvalRequest.model_fields, "prompts_file", "env_file")
 _ALIASES = {"agents": "agent", "mcp_servers": "mcps", "mcpservers": "mcps"}
 _ALIASES |= {"repository_id": "repository", "environment_id": "environment"}
+_MEANT = {"setup": "setup_commands", "teardown": "cleanup_commands", "install": "clis"}
 _ID_LISTS = {"cli_ids": "clis", "mcp_ids": "mcps", "skill_ids": "skills"}
 # What `retrieve` prints beside a request's own keys, so that its output can be read back.
 _READ_ONLY = ("$schema", "id", "created_at", "updated_at", "env_names", "file")
@@ -112,7 +113,9 @@ class _Reading:
             if target not in keys:
                 if key not in _READ_ONLY:
                     where = self._origin.name(typed)
-                    self._faults.add(f"{where}: there is no such key.", suggest(key, keys))
+                    self._faults.add(
+                        f"{where}: there is no such key.", suggest(_MEANT.get(key, key), keys)
+                    )
             elif spelled.setdefault(key, typed) != typed:
                 message = f"{self._origin.name(typed)} is also given as {spelled[key]}."
                 self._faults.add(message, "Keep one of them.")

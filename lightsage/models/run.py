@@ -95,6 +95,8 @@ class Run(RunOverview):
     before_run_output: list[CommandResult]
     after_run_output: list[CommandResult]
     repository_commit: str | None
+    placeholders: list[str] = []
+    """Secrets that were typed into a URL or an MCP server, and that a resume must be given."""
     image_rebuilt: bool
     """It was made more than once, so not every attempt may have had the same bytes."""
     statistics: Statistics | None = None

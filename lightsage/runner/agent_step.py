@@ -16,7 +16,7 @@ from lightsage.providers.ledger import Ledger
 from lightsage.providers.replies import is_context_overflow
 from lightsage.runner.agent_output import KEEP, AgentOutput
 from lightsage.runner.context import RunContext
-from lightsage.runner.mcp_commands import find_missing
+from lightsage.runner.mcp_commands import advice, find_missing
 from lightsage.runner.recorder import Recorder
 
 _START_SECONDS = 60
@@ -173,7 +173,8 @@ class AgentStep:
     def _check_servers(self) -> None:
         if self._mcp_fault:
             message = f"An MCP server did not start: {self._mcp_fault}"
-            raise self._missing or AttemptError("mcp", "mcp_unavailable", message)
+            remedy = advice(self._context.plan.request.servers)
+            raise self._missing or AttemptError("mcp", "mcp_unavailable", message, remedy)
 
     def _no_start(self, code: str, what: str) -> AttemptError:
         said = self._recorder.masker.text((self._transcript and self._transcript.error) or "")

@@ -9,14 +9,10 @@ from lightsage.core.masking import Masker
 from lightsage.models.result import CANCELLED, Failure, Result
 
 # After one of these, every later attempt would break the same way.
-STOPS_THE_RUN: tuple[str, ...] = (
-    "disk_full",
-    "docker_unreachable",
-    "budget",
-    "image_unavailable",
-    "image_unsuitable",
+STOPS_THE_RUN = (
+    *("disk_full", "docker_unreachable", "budget", "image_unavailable", "image_unsuitable"),
+    *("cluster_unreachable", "cluster_refused", "quota_too_small", "unschedulable"),
 )
-STOPS_THE_RUN += ("cluster_unreachable", "cluster_refused", "quota_too_small", "unschedulable")
 STOPS_THE_AGENT = ("provider_auth", "provider_credit")
 
 

@@ -8,6 +8,7 @@ from lightsage.core.errors import AttemptError
 from lightsage.models.mcp import McpServer
 
 _SECONDS = 30
+_FETCHERS = ("npx", "uvx", "pipx", "bunx")
 _NO_FOLDER, _NO_COMMAND = 3, 4
 
 
@@ -28,6 +29,15 @@ def find_missing(
                 remedy = "Put its arguments in `args`, and install it with --cli."
             return _unavailable(server, f"its command `{server.command}` is not installed", remedy)
     return None
+
+
+def advice(servers: list[McpServer]) -> str:
+    """For a server that did not start although its command is there."""
+    if fetcher := next((s.command for s in servers if s.command in _FETCHERS), None):
+        return (
+            f"{fetcher} needs the network in every attempt: install the server with --cli instead."
+        )
+    return ""
 
 
 def _unavailable(server: McpServer, cause: str, remedy: str) -> AttemptError:

@@ -2,6 +2,7 @@
 
 import re
 import threading
+from collections import deque
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -30,6 +31,9 @@ _MAX_WITHHELD = 64 * 2**20
 _INSTALL_PREAMBLE = (
     f"[ ! -x /usr/bin/apt-get ] || PATH={ROOT}/shims:$PATH; "
     '[ -w /usr/local/lib ] || export npm_config_prefix="$HOME/.local"; '
+)
+_PRIVATE = (
+    "It was kept from {}, which is private. The server can list it in LIGHTSAGE_ALLOW_PRIVATE."
 )
 _INSTALL_ENV = {"DEBIAN_FRONTEND": "noninteractive", "PIP_BREAK_SYSTEM_PACKAGES": "1"}
 
@@ -139,16 +143,13 @@ def _bring_sources(context: RunContext, backend: DockerBackend, sandbox: Sandbox
             raise AttemptError("install", "install_failed", message)
 
 
-def _note_refusal(context: RunContext, address: str) -> None:
-    context.notes.step(f"An install may not reach {context.masker.text(address)}: it is private")
-
-
 def _install(context: RunContext, sandbox: Sandbox) -> None:
     plan = context.plan
     env = (
         _INSTALL_ENV | ({} if plan.settings.remote else plan.host.install_env) | plan.environment()
     )
-    env |= open_ways_out(sandbox, plan, partial(_note_refusal, context), install=True)
+    refused: deque[str] = deque(maxlen=1)
+    env |= open_ways_out(sandbox, plan, refused.append, install=True)
     env["LIGHTSAGE_RUN_ID"] = context.run_id
     preamble = _INSTALL_PREAMBLE + (f"cd {CLI_SOURCE} || exit; " if plan.request.cli_source else "")
 
@@ -169,7 +170,8 @@ def _install(context: RunContext, sandbox: Sandbox) -> None:
         if result.status != "succeeded":
             said = gist(result.output)
             message = f"The install command `{one_line(shown)}` {result.ending}: {said}"
-            raise AttemptError("install", "install_failed", message.rstrip(": "))
+            remedy = _PRIVATE.format(one_line(plan.masker.text(refused[0]))) if refused else ""
+            raise AttemptError("install", "install_failed", message.rstrip(": "), remedy)
 
 
 def _withhold(context: RunContext, sandbox: Sandbox) -> list[WithheldFile]:

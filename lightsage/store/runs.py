@@ -29,7 +29,7 @@ _DETAILS += ["image_rebuilt", "repository_commit"]
 _SHOWN = ["id", "eval_id", "configuration_id", "baseline_id", "status", "setup_only"]
 _SHOWN += ["error", "rejudge_error", "created_at", "completed_at"]
 _OVERVIEW = select(*runs.c[(*_SHOWN, "spec", "spend", "tally", "gate")])
-_WHOLE = _OVERVIEW.add_columns(*runs.c[(*_DETAILS, "figures")])
+_WHOLE = _OVERVIEW.add_columns(*runs.c[(*_DETAILS, "figures", "lenders")])
 Tally = list[tuple[Status, bool | None, int]]
 
 
@@ -131,6 +131,7 @@ class Runs:
             **overview,
             **{name: getattr(row, name) for name in _DETAILS},
             **{name: kept for name, kept in (row.figures or {}).items() if name != "findings"},
+            placeholders=[n for n in row.spec["placeholders"] if n not in row.lenders],
             analysis=[],
             results=results,
             results_truncated=offset + len(results) < overview["attempt_count"],

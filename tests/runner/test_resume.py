@@ -1,5 +1,6 @@
 """No crash costs a finished attempt, and none is paid for twice."""
 
+import json
 import random
 import signal
 import threading
@@ -167,3 +168,11 @@ def test_eight_processes_share_one_home(lightsage):
     assert [run["summary"]["passed"] for run in listed] == [4] * 8
     assert len({run["eval_id"] for run in listed}) == 1
     assert b"locked" not in lightsage.written()
+
+
+def test_printed_command_names_every_secret_that_a_retry_needs(quick):
+    mcp = json.dumps({"name": "notes", "command": "cat", "env": {"NOTES_FILE": "/tmp/notes"}})
+    run = quick.run(mcp=mcp, env="TOKEN=token-value-1", setup_command="false")
+
+    shown = quick("eval-runs", "retrieve", "--run-id", run.json["id"]).stdout
+    assert "--retry-errors --env TOKEN --env NOTES_FILE=VALUE" in " ".join(shown.split())

@@ -77,13 +77,14 @@ def test_setup_only_tries_everything_once_with_no_model_and_no_key(lightsage, mo
     assert lightsage.ask("evals", "retrieve", run.json["eval_id"]).json["runs"] == 5
 
 
-@pytest.mark.parametrize("agent", [[], CLAUDE])
-def test_setup_only_names_a_server_that_does_not_start(lightsage, agent):
-    mcp = json.dumps({"name": "billing", "command": "false"})
+@pytest.mark.parametrize(("agent", "command"), [([], "false"), (CLAUDE, "npx")])
+def test_setup_only_names_a_server_that_does_not_start(lightsage, agent, command):
+    mcp = json.dumps({"name": "billing", "command": command, "args": ["--version"]})
     run = lightsage.run("--setup-only", prompt=[], agent=agent, mcp=mcp)
 
     assert (run.code, run.result["error"]["code"]) == (3, "mcp_unavailable")
     assert "billing" in run.result["error"]["message"]
+    assert ("with --cli instead" in run.result["error"]["message"]) == (command == "npx")
 
 
 def test_lost_before_run_sandbox_stops_the_run_and_fails_no_agent(lightsage, engine, outside):

@@ -106,6 +106,8 @@ def test_private_address_is_out_of_reach(remote, private):
     assert attempt_to_reach(remote, private) == refusal * 2 + "lo\n0\n"
     cloned = remote.run(repository=f"{private.url}/.git")
     assert "is a private address" in cloned.json["error"]["message"]
+    installed = remote.run(cli=f"curl -f --noproxy '' {private.url}/page | sh")
+    assert "LIGHTSAGE_ALLOW_PRIVATE" in installed.json["error"]["message"]
     assert private.asked == []
 
 

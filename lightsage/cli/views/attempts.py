@@ -6,6 +6,7 @@ from lightsage.cli.views.comparison import print_diagnosis
 from lightsage.cli.views.terminal import line
 from lightsage.core.text import excerpt, one_line
 from lightsage.core.words import STYLES, attempt_name, outcome
+from lightsage.judging.evidence import merged
 from lightsage.models.analysis import AttemptAnalysis
 from lightsage.models.base import Page
 from lightsage.models.event import TraceEvent, TracePage
@@ -108,15 +109,15 @@ def print_analysis(page: Page[AttemptAnalysis], offset: int) -> None:
 
 def print_trace(page: TracePage) -> None:
     by_attempt: dict[str, list[TraceEvent]] = defaultdict(list)
-    for event in page.data:
-        by_attempt[event.child_job_id].append(event)
+    for each in page.data:
+        by_attempt[each.child_job_id].append(each)
     for result_id, events in by_attempt.items():
         line((attempt_name(events[0]), "bold"), "  ", (result_id, "dim"))
-        for event in events:
+        for event_id, event in merged((event.event_id, event) for event in events):
             failed = event.type == "error" or event.data.get("is_error")
             code = event.data.get("exit_code")
             title = event.type.replace("_", " ") + ("" if code is None else f", exit {code}")
-            line((f"{event.event_id} ", "dim"), (title, "red" if failed else "cyan"), indent=2)
+            line((f"{event_id} ", "dim"), (title, "red" if failed else "cyan"), indent=2)
             if text := excerpt(event.message, _SHOWN).rstrip():
                 line(text, indent=6)
         line()

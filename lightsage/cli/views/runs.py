@@ -142,6 +142,7 @@ def _next_steps(run: Run) -> Iterator[str]:
         yield f"To follow it: lightsage evals monitor {target}"
         return
     secrets = "" if run.environment else "".join(f" --env {name}" for name in run.env_names)
+    secrets += "".join(f" --env {name}=VALUE" for name in run.placeholders)
     secrets += " --max-cost DOLLARS" if run.error and run.error.code == "budget" else ""
     if run.is_suite:
         yield f"Its steps: lightsage studio evals runs get {run.id}"

@@ -23,6 +23,13 @@ _BUNDLES = (
     "GIT_SSL_CAINFO",
 )
 TRUST = dict.fromkeys(_BUNDLES, CA_BUNDLE)
+# On a cloud machine, an SDK that is given no login would quietly act as the machine.
+NO_CLOUD_LOGIN = {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "NO_GCE_CHECK": "true",  # Google's, for Python and Java.
+    "METADATA_SERVER_DETECTION": "none",  # For Node.
+    "CLOUDSDK_CORE_CHECK_GCE_METADATA": "false",
+}
 _NPM_LOGIN = re.compile(r"(?://.*:)?(?:_auth|_authToken|_password)")
 _NPM_ACCESS = re.compile(r"(?:@.*:)?registry|(?:https-|no)?proxy|strict-ssl|//.*:username")
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")

@@ -22,7 +22,7 @@ from lightsage.backends.base import Image, Notes, SandboxOptions, sandbox_progra
 from lightsage.backends.commands import Collector, Command
 from lightsage.backends.docker import DockerBackend
 from lightsage.backends.engine import BuildError, Engine
-from lightsage.backends.host_network import TRUST, HostNetwork
+from lightsage.backends.host_network import NO_CLOUD_LOGIN, TRUST, HostNetwork
 from lightsage.backends.image_use import note_use
 from lightsage.backends.sandbox import Sandbox, greeted
 from lightsage.core.errors import LightsageError
@@ -57,8 +57,8 @@ class ImageFacts(Model):
     has_certificates: bool
 
     def image(self, reference: str) -> Image:
-        trust = TRUST if self.has_certificates else {}
-        return Image(reference, self.user, self.home, trust, reference, self.architecture)
+        env = NO_CLOUD_LOGIN | (TRUST if self.has_certificates else {})
+        return Image(reference, self.user, self.home, env, reference, self.architecture)
 
 
 def _sources() -> dict[str, bytes]:
@@ -215,9 +215,8 @@ class Images:
             self._extend(tag, "the supervisor", files, "Use a Linux image that has sh.")
 
         image_id = self._cached("sandbox", [files], make)["Id"]
-        return Image(
-            image_id, facts.user, facts.home, self._host.sandbox_env, "", facts.architecture
-        )
+        env = NO_CLOUD_LOGIN | self._host.sandbox_env
+        return Image(image_id, facts.user, facts.home, env, "", facts.architecture)
 
     def _extend(self, tag: str, what: str, files: dict[str, bytes], remedy: str) -> None:
         self._notes.step(f"Adding {what} to the image")

@@ -21,6 +21,7 @@ from lightsage.sandbox.frames import Decoder, FrameError, encode
 
 M = TypeVar("M", bound=Model)
 Frame = tuple[str, dict[str, Any], bytes]
+SLOW_START_REMEDY = "Lower --concurrency, or raise LIGHTSAGE_START_TIMEOUT."
 _MAX_FRAME = 2 * 2**20
 _TICK = 0.1
 # A longer step means that this process was suspended, which is not the sandbox's time.
@@ -293,7 +294,7 @@ def start_timeout(seconds: float) -> SandboxLostError:
     return SandboxLostError(
         "start_timeout",
         f"The sandbox did not start within the start-up timeout of {seconds:g} s.",
-        "Lower --concurrency, or raise LIGHTSAGE_START_TIMEOUT.",
+        SLOW_START_REMEDY,
     )
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from lightsage.agents import Agent
 from lightsage.agents.base import Task
 from lightsage.backends.commands import Command, Ending, Stop
-from lightsage.backends.sandbox import Sandbox
+from lightsage.backends.sandbox import SLOW_START_REMEDY, Sandbox
 from lightsage.core.errors import AttemptError
 from lightsage.core.pipe import Pipe
 from lightsage.core.text import gist, one_line
@@ -19,7 +19,6 @@ from lightsage.runner.context import RunContext
 from lightsage.runner.mcp_commands import advice, find_missing
 from lightsage.runner.recorder import Recorder
 
-_START_SECONDS = 60
 _GRACE_SECONDS = 5
 # A timeout is not the agent's if the provider wasted more than this share of its time.
 _LOST_SHARE = 0.1
@@ -37,6 +36,8 @@ class AgentStep:
         self._ledger = Ledger()
         self._meter = context.models.meter(recorder.result.id, "agent")
         self._starting = self._working = self._held = self._lost = self._quiet = 0.0
+        for_servers = self._request.command_timeout if self._request.mcps else 0
+        self._time_to_start = context.plan.settings.start_timeout + for_servers
         self._out_of_time = False
         self._missing: AttemptError | None = None
 
@@ -134,7 +135,7 @@ class AgentStep:
             return "process" if self._finished else "tree"
         if self._finished and self._quiet > _GRACE_SECONDS:
             return "process"  # Not its tree: checks may need a server that it left running.
-        stuck = self._starting > _START_SECONDS + (request.command_timeout if request.mcps else 0)
+        stuck = self._starting > self._time_to_start
         # Claude Code would retry a bad key for three minutes.
         hopeless = ledger.refusal or (ledger.trouble and ledger.trouble.is_final)
         hopeless = hopeless or self._held > request.timeout
@@ -167,6 +168,9 @@ class AgentStep:
             cause = f": {ledger.held_for.rstrip('.')}" if ledger.held_for else ""
             message = f"The agent gave up waiting for {who}{cause}."
             raise AttemptError("provider", "provider_timeout", message)
+        if self._starting > self._time_to_start:
+            late = f"did not call its model within {self._time_to_start:g} s"
+            raise self._no_start("no_model_reply", late, SLOW_START_REMEDY)
         if provider and not ledger.replies:
             raise self._no_start("no_model_reply", "ended without one reply from its model")
 
@@ -176,7 +180,8 @@ class AgentStep:
             remedy = advice(self._context.plan.request.servers)
             raise self._missing or AttemptError("mcp", "mcp_unavailable", message, remedy)
 
-    def _no_start(self, code: str, what: str) -> AttemptError:
+    def _no_start(self, code: str, what: str, remedy: str = "") -> AttemptError:
         said = self._recorder.masker.text((self._transcript and self._transcript.error) or "")
         said = one_line(said, 300) or gist(self._output.stderr)
-        return AttemptError("agent", code, f"{self._agent.harness.title} {what}. {said}".strip())
+        message = f"{self._agent.harness.title} {what}. {said}".strip()
+        return AttemptError("agent", code, message, remedy)

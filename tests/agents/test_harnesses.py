@@ -82,6 +82,15 @@ def test_harness_that_never_exits_is_ended_and_graded(lightsage, model, agent, p
     assert (result["passed"], result["timed_out"], result["output"]) == (True, False, "Done.")
 
 
+def test_harness_that_starts_too_slowly_is_an_error_that_says_so(lightsage):
+    lightsage.env["LIGHTSAGE_START_TIMEOUT"] = "15"
+    setup = "echo 'sleep 600' | sudo install /dev/stdin /opt/lightsage/agents/codex/bin/codex"
+    result = lightsage.run(agent=CODEX, setup_command=setup, check="true").result
+
+    assert (result["passed"], result["error"]["code"]) == (None, "no_model_reply")
+    assert "did not call its model within 15 s. Lower --concurrency" in result["error"]["message"]
+
+
 def test_claude_code_waits_for_a_quiet_subagent(lightsage, model):
     def act(request):
         if any("the helper's part" in text for text in request.user_texts):

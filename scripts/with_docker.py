@@ -20,6 +20,8 @@ from lightsage.core.settings import Settings
 DATA = Path("/var/lib/lightsage-engine")
 RUN = Path("/run/lightsage-engine")
 PRIVATE = f"unix://{RUN}/docker.sock"
+# As in Debian's slim image. Installs are quicker for it.
+SLIM = ["force-unsafe-io", *(f"path-exclude=/usr/share/{d}/*" for d in ("doc", "locale", "man"))]
 
 
 def say(text: str) -> None:
@@ -112,7 +114,8 @@ def ensure_debian(engine: Engine) -> None:
     install("mmdebstrap", "debian-archive-keyring")
     with tempfile.TemporaryDirectory() as folder:
         root = f"{folder}/root.tar"
-        subprocess.run(["mmdebstrap", "--quiet", "--variant=apt", "trixie", root], check=True)
+        command = ["mmdebstrap", "--quiet", "--variant=apt", *(f"--dpkgopt={o}" for o in SLIM)]
+        subprocess.run([*command, "trixie", root], check=True)
         repository, _, tag = LOCAL_DEBIAN.partition(":")
         engine.patient.import_image_from_file(root, repository, tag)
 

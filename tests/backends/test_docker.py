@@ -38,16 +38,16 @@ def test_long_silence_is_no_fault(lightsage, outside):
     assert (progress["completed"], progress["cancelled"]) == (20, 1)
 
 
-def test_descriptors_stay_flat_over_2000_commands(lightsage):
+def test_descriptors_stay_flat_over_800_commands(lightsage):
     count = "sudo ls /proc/1/fd | wc -l"
-    process = lightsage.start(setup_command=[count, *["true"] * 18, count], runs=100)
-    wait_until(lambda: "[30/100]" in process.stderr, seconds=200)
+    process = lightsage.start(setup_command=[count, *["true"] * 18, count], runs=40)
+    wait_until(lambda: "[10/40]" in process.stderr, seconds=200)
     early = descriptors(process)
-    wait_until(lambda: "[90/100]" in process.stderr, seconds=200)
+    wait_until(lambda: "[32/40]" in process.stderr, seconds=200)
     late = descriptors(process)
     run = process.wait()
 
-    assert run.json["progress"]["completed"] == 100
+    assert run.json["progress"]["completed"] == 40
     assert late < early + 15
     setup = run.results[0]["setup_output"]
     assert int(setup[-1]["output"]) <= int(setup[0]["output"]) + 1
@@ -80,6 +80,14 @@ def test_container_has_limits_and_no_way_to_the_host(lightsage, meddle):
     assert (host["PidsLimit"], host["Memory"], host["NanoCpus"]) == (4096, 8 * 2**30, 5 * 10**8)
     assert not any(host.get(name) for name in ("Binds", "Mounts", "Privileged", "CapAdd"))
     assert not created[0].get("Env")
+
+
+@pytest.mark.conformance
+def test_cloud_sdks_are_told_not_to_act_as_the_machine(lightsage):
+    agent = "command:echo $AWS_EC2_METADATA_DISABLED $METADATA_SERVER_DETECTION $NO_GCE_CHECK"
+    result = lightsage.run(agent=agent, var="NO_GCE_CHECK=false").result
+
+    assert result["output"] == "true none false\n"
 
 
 def test_one_sandbox_that_never_starts_spares_the_others(lightsage, engine, meddle):

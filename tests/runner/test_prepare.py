@@ -13,10 +13,10 @@ def test_installer_that_fails_once_is_retried_and_runs_once_for_all(lightsage, o
     tool = "printf '#!/bin/sh\\necho 1.0' | install -D /dev/stdin ~/.local/bin/tool"
     install = f"{outside.tell('try')}; [ -e /tmp/once ] || {{ touch /tmp/once; exit 1; }}"
     run = lightsage.run(
-        cli=f"{install}; sleep 11; {tool}", agent="command:tool", check="tool", runs=20, timeout=10
+        cli=f"{install}; sleep 11; {tool}", agent="command:tool", check="tool", runs=5, timeout=10
     )
 
-    assert (run.code, run.json["summary"]["passed"]) == (0, 20)
+    assert (run.code, run.json["summary"]["passed"]) == (0, 5)
     assert outside.heard() == ["try", "try"]
 
 

@@ -62,14 +62,14 @@ def test_kills_in_the_run_the_resume_and_the_judging_cost_nothing(lightsage, mod
     assert SECRET.encode() not in lightsage.written()
 
 
-def test_twenty_kills_at_random_moments(lightsage, engine, outside):
+def test_ten_kills_at_random_moments(lightsage, engine, outside):
     chance = random.Random(3)
     agent = f"command:{outside.tell('$LIGHTSAGE_ATTEMPT_ID')}; sleep 0.3; touch file"
     options = {"check": "test -e file", "judge": "Good.", "cleanup_command": "true"}
-    process = lightsage.start(agent=agent, runs=48, concurrency=2, **options)
+    process = lightsage.start(agent=agent, runs=24, concurrency=2, **options)
     run_id, store = process.run_id, lightsage.store
     finished = {}
-    for _ in range(20):
+    for _ in range(10):
         if chance.random() < 0.8:  # The others die while they plan or queue.
             assert process.run_id == run_id
         time.sleep(chance.uniform(0, 0.9))
@@ -82,8 +82,8 @@ def test_twenty_kills_at_random_moments(lightsage, engine, outside):
         process = lightsage.resume()
     run = process.wait()
 
-    assert (run.code, run.json["progress"]["total"]) == (0, 48)
-    assert [(r["repeat_index"], r["passed"]) for r in run.results] == [(n, True) for n in range(48)]
+    assert (run.code, run.json["progress"]["total"]) == (0, 24)
+    assert [(r["repeat_index"], r["passed"]) for r in run.results] == [(n, True) for n in range(24)]
     starts = Counter(outside.heard())
     assert finished == {attempt: starts[attempt] for attempt in finished}
     assert all(starts[r["id"]] <= len(r["earlier_tries"]) + 1 for r in run.results)

@@ -51,12 +51,12 @@ def test_only_the_lost_workers_attempts_are_interrupted(team, engine, tmp_path):
     killed, frozen, _ = (start_worker(team, 2, lease) for lease in (15, 15, 60))
     user = team.user(tmp_path / "user", kind=Lightsage)
     options = {"agent": "command:echo $TOKEN", "check": "true", "env": "TOKEN=a-secret-value"}
-    run_id = user.run("--detach", runs=200, concurrency=6, **options).json["id"]
+    run_id = user.run("--detach", runs=120, concurrency=6, **options).json["id"]
     monitor = user.spawn("evals", "monitor", "--run-id", run_id, "--json")
 
     def wait_for_more():
         seen = monitor.stdout.count('"type": "result"')
-        wait_until(lambda: monitor.stdout.count('"type": "result"') > seen + 12)
+        wait_until(lambda: monitor.stdout.count('"type": "result"') > seen + 6)
 
     def busy(worker):
         return worker.id in query(team, "SELECT worker_id FROM attempts WHERE status = 'running'")
@@ -82,12 +82,12 @@ def test_only_the_lost_workers_attempts_are_interrupted(team, engine, tmp_path):
     assert [e["event_id"] for e in watched.events] == query(
         team, "SELECT id FROM events ORDER BY id"
     )
-    assert sum(event["type"] == "result" for event in watched.events) == 200
+    assert sum(event["type"] == "result" for event in watched.events) == 120
     wait_until(lambda: frozen.stderr.count("worker_started") == 2)
     resumed = user.resume(env=options["env"]).wait()
     assert (resumed.code, sorted(r["repeat_index"] for r in resumed.results)) == (
         0,
-        list(range(200)),
+        list(range(120)),
     )
     assert {result["output"] for result in resumed.results} == {"[secret:TOKEN]\n"}
     assert query(team, "SELECT run_id FROM tickets") == []

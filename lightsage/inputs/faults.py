@@ -30,6 +30,8 @@ class Faults:
         self._found: dict[str, str] = {}
         self.fields: set[str] = set()
         """Those that were given but are faulty, and so must not be called missing."""
+        self.variables: set[str] = set()
+        """The same, for names within a field."""
         self.origins: dict[str, Origin] = {}
         """For each field of the merged request, the source that set it."""
 

@@ -219,7 +219,7 @@ def fill(merged: Merged, vault: Vault, faults: Faults) -> EvalRequest:
         spec.env = spec.env | {name: spare[name] for name in spare.keys() & marks_in(spec)}
     spec.placeholders = {n: value for n, value in spec.placeholders.items() if n in used}
     needed = dict.fromkeys([*spec.env_names, *spec.placeholders, *sorted(used)])
-    if missing := [name for name in needed if name not in values]:
+    if missing := [name for name in needed if name not in values and name not in faults.variables]:
         faults.add(
             f"No value is given for {', '.join(missing)}. Secrets are not saved, "
             "and none is taken from your shell unasked.",

@@ -39,6 +39,7 @@ def read_variables(
                 value = None
             if fault := _fault(field, name, value, shell):
                 faults.add(where + fault[0], fault[1], field)
+                faults.variables.add(name)
             elif values.setdefault(name, value) != value:
                 faults.add(f"{where} is given two values.", "Keep one.", field)
             elif seen.setdefault(name, field) != field:

@@ -113,3 +113,11 @@ def test_lifting_then_filling_gives_the_spec_back(values, noise):
     back = fill(merge([layer]), Vault(Settings()), Faults())
     assert (back.prompts, back.clis) == (spec.prompts, spec.clis)
     assert [server.filled({"TOKEN": variable}) for server in back.servers] == spec.servers
+
+
+def test_name_that_the_shell_lacks_is_one_fault(quick):
+    file = quick.write("e.yaml", "prompts: [Go.]\nagent: command:true\nenv: [UNSET, OTHER]")
+    message = quick.plan(file=file, env="UNSET").error["message"]
+
+    assert "--env UNSET: this shell has no such variable" in message
+    assert "No value is given for OTHER." in message

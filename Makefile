@@ -28,8 +28,8 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
+# The last fails if a target is missed, which must not hide the other figures.
 bench: install
-	$(WITH_DOCKER) $(BIN)/python benchmarks/overhead.py
 	$(WITH_DOCKER) $(BIN)/python benchmarks/memory.py
 	$(WITH_DOCKER) $(BIN)/python benchmarks/monitor.py
 	$(WITH_DOCKER) $(BIN)/python benchmarks/gateway.py
@@ -37,6 +37,7 @@ bench: install
 	$(WITH_DOCKER) $(BIN)/python benchmarks/server.py
 	$(WITH_DOCKER) $(BIN)/python benchmarks/surfaces.py
 	$(BIN)/python benchmarks/suites.py
+	$(WITH_DOCKER) $(BIN)/python benchmarks/overhead.py
 
 bench-kubernetes: install
 	$(WITH_DOCKER) scripts/cluster.sh with $(BIN)/python benchmarks/pods.py

@@ -1,5 +1,5 @@
 # The server and its workers. Build it from the repository's root.
-ARG BASE=python:3.13-slim
+ARG BASE=python:3.15-slim
 FROM ${BASE}
 RUN apt-get update && apt-get install -y --no-install-recommends git && rm -rf /var/lib/apt/lists/*
 COPY pyproject.toml constraints.txt README.md LICENSE /source/

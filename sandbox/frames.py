@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     Frame = tuple[Header, bytes]
 
 _LENGTHS = struct.Struct(">II")
-_HOOKS = {"object_hook": None, "object_pairs_hook": None, "strict": True}
+_HOOKS = {"object_hook": None, "object_pairs_hook": None, "array_hook": None, "strict": True}
 _RULES: Any = SimpleNamespace(parse_int=int, parse_float=float, parse_constant=float, **_HOOKS)
 _read = make_scanner(_RULES)
 _write = make_encoder(None, str, encode_basestring_ascii, None, ":", ",", False, False, True)

@@ -137,7 +137,7 @@ def encoded(rng, value):
     for _ in range(rng.choice([0, 0, 1, 1, 2, 4])):
         value = mutated(rng, value)
     start, end = rng.choice([("[", "]"), ('{"input_tokens_details":', "}")])
-    depth = rng.choice([40, 300, rng.randint(900, 1000)])
+    depth = rng.choice([40, 300, rng.randint(900, 1100), 5000, 200_000])
     return damaged(rng, json.dumps(value).replace('"<deep>"', f"{start * depth}1{end * depth}"))
 
 

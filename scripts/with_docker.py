@@ -50,7 +50,7 @@ def private_pid() -> int | None:
     try:
         pid = int((RUN / "docker.pid").read_text())
         return pid if str(RUN) in Path(f"/proc/{pid}/cmdline").read_text() else None
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
 
 

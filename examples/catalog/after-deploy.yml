@@ -21,7 +21,7 @@ jobs:
     steps:
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.13"
+          python-version: "3.15"
       # Set this repository variable to your copy of Lightsage: git+https://HOST/PATH@COMMIT
       - run: pip install "$SOURCE"
         env:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cache
+lazy from importlib.metadata import entry_points
 
 from lightsage.agents.base import Harness
 from lightsage.agents.claude_code import ClaudeCode
@@ -32,8 +33,6 @@ class Agent:
 @cache
 def all_harnesses() -> dict[str, Harness]:
     """With those of other packages, which take a while to look for."""
-    from importlib.metadata import entry_points
-
     found = {}
     for point in entry_points(group="lightsage.harnesses"):
         try:

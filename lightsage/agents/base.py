@@ -113,7 +113,7 @@ class Harness(ABC):
         """Any one of these will do."""
         return [self.provider] if self.provider else []
 
-    def at(self, version: str) -> "Harness":
+    def at(self, version: str) -> Harness:
         other = copy(self)
         other.version = version
         return other

@@ -29,7 +29,7 @@ class ClaudeCode(Harness):
     name = "claude-code"
     title = "Claude Code"
     example = "claude-code:claude-opus-4-8"
-    version = "2.1.358"
+    version = "2.1.361"
     npm_name = "@anthropic-ai/claude-code"
     provider = ANTHROPIC
     reserved = (

@@ -33,7 +33,7 @@ class Codex(Harness):
     name = "codex"
     title = "Codex"
     example = "codex:gpt-5-4"
-    version = "0.177.4"
+    version = "0.182.0"
     npm_name = "@openai/codex"
     provider = OPENAI
     reserved = ("CODEX_API_KEY", "CODEX_HOME")

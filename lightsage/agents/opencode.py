@@ -35,7 +35,7 @@ class OpenCode(Harness):
     name = "opencode"
     title = "OpenCode"
     example = "opencode:anthropic/claude-opus-4-8"
-    version = "1.19.5"
+    version = "1.19.6"
     npm_name = "opencode-ai"
     provider = ANTHROPIC
     reserved = ("OPENCODE_CONFIG", "OPENCODE_CONFIG_CONTENT")

@@ -5,7 +5,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lightsage.application.case import CaseRun, Running
 from lightsage.application.observing import as_json
@@ -25,9 +25,7 @@ from lightsage.models.suites import (
 )
 from lightsage.suites import rules
 from lightsage.suites.revision import revision
-
-if TYPE_CHECKING:
-    from lightsage.application.asgi import Endpoint
+lazy from lightsage.application.asgi import Endpoint
 
 
 @dataclass(kw_only=True)
@@ -70,9 +68,7 @@ class Evals(Hooks):
         if any(not isinstance(kept.get(name) or [], list) for name in ("events", "outputs")):
             yield "must give its evidence's events and outputs as lists, or false"
 
-    def asgi(self, service_key: str, *, max_active_runs: int = 1) -> "Endpoint":
-        from lightsage.application.asgi import Endpoint
-
+    def asgi(self, service_key: str, *, max_active_runs: int = 1) -> Endpoint:
         return Endpoint(self, service_key, max_active_runs)
 
     def suite(self, suite_id: str) -> Suite:

@@ -44,7 +44,7 @@ class DockerBackend:
         self._closed = False
         self._deaths = _Deaths(engine, f"{RUN_LABEL}={run_id}")
 
-    def start(self, options: SandboxOptions, cancel: threading.Event | None) -> "DockerStream":
+    def start(self, options: SandboxOptions, cancel: threading.Event | None) -> DockerStream:
         api = self._engine.api
         name = f"lightsage-{secrets.token_hex(6)}"
         stream = None
@@ -147,7 +147,7 @@ def remove_container(engine: Engine, container: str) -> None:
 
 
 class DockerStream:
-    def __init__(self, engine: Engine, name: str, attached: Any, deaths: "_Deaths") -> None:
+    def __init__(self, engine: Engine, name: str, attached: Any, deaths: _Deaths) -> None:
         self.name = name
         self._engine = engine
         self._deaths = deaths

@@ -85,7 +85,7 @@ class Engine:
             if "no space left on device" in cause.lower():
                 raise disk_full() from None
             raise SandboxLostError("docker_error", f"Docker answered: {cause}") from None
-        except (requests.Timeout, TimeoutError):
+        except requests.Timeout, TimeoutError:
             raise start_timeout(self.timeout) from None
         except _BROKEN as error:
             raise self._unreachable(error) from None

@@ -38,7 +38,10 @@ DEBIAN = "debian:trixie-slim"
 LOCAL_DEBIAN = "lightsage-debian:local"
 _USER_LABEL = "lightsage.user"
 FACTS = f"{ROOT}/image.json"
-_NODE, _NPM, _RIPGREP = "24.23.0", "11.21.3", "1.18.0"
+# npm 12 skips install scripts, which many CLIs need.
+_NODE, _NPM, _RIPGREP = "26.15.1", "11.21.3", "1.18.0"
+# A harness's own Node goes into any image, and 26 needs libatomic, which slim ones lack.
+_HARNESS_NODE = "24.24.0"
 _CPUS = {"amd64": "x64", "arm64": "arm64"}
 _SOURCE = Path(sandbox_package.__file__).parent
 _FETCH_SECONDS = 1800
@@ -165,12 +168,13 @@ class Images:
         files = {"Dockerfile": _recipe("Dockerfile")}
 
         def make(tag: str) -> None:
-            self._build(tag, "the default image", files, BASE=self._debian(), NODE=self._node())
+            node = self._node(_NODE, f"npm@{_NPM}")
+            self._build(tag, "the default image", files, BASE=self._debian(), NODE=node)
 
         return self._cached("default", _default_parts(), make)
 
-    def _node(self) -> str:
-        return self._fetched("Node", [f"node-linux-{self._cpu()}@{_NODE}", f"npm@{_NPM}"])
+    def _node(self, version: str, *more: str) -> str:
+        return self._fetched(f"Node {version}", [f"node-linux-{self._cpu()}@{version}", *more])
 
     def _runtime(self) -> str:
         files = {"Dockerfile": _recipe("runtime.Dockerfile"), "runtime.sh": _recipe("runtime.sh")}
@@ -258,12 +262,12 @@ class Images:
             remedy = "Use the default image, or one with a current C library."
             self._extend(tag, harness.title, {"Dockerfile": dockerfile.encode()}, remedy)
 
-        parts = [image.id, harness.name, harness.version, _NODE, _RIPGREP]
+        parts = [image.id, harness.name, harness.version, _HARNESS_NODE, _RIPGREP]
         return replace(image, id=self._cached("agent", parts, make)["Id"])
 
     def _programs_for(self, harness: Harness) -> str:
         """They go into its own folder, so the image's programs stay as they are."""
-        sources = {"node": self._node()} if harness.needs_node else {}
+        sources = {"node": self._node(_HARNESS_NODE)} if harness.needs_node else {}
         if harness.needs_ripgrep:
             package = f"@vscode/ripgrep-linux-{self._cpu()}@{_RIPGREP}"
             sources["rg"] = self._fetched("ripgrep", [package])

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from pydantic import NonNegativeInt, ValidationError
 
@@ -19,7 +19,6 @@ from lightsage.core.text import one_line
 from lightsage.models.base import Model
 from lightsage.sandbox.frames import Decoder, FrameError, encode
 
-M = TypeVar("M", bound=Model)
 Frame = tuple[str, dict[str, Any], bytes]
 SLOW_START_REMEDY = "Lower --concurrency, or raise LIGHTSAGE_START_TIMEOUT."
 _MAX_FRAME = 2 * 2**20
@@ -204,7 +203,7 @@ class Sandbox:
     def stop_listening(self, port: int) -> None:
         self._relay.close(port)
 
-    def parse(self, model: type[M], header: dict[str, Any]) -> M:
+    def parse[M: Model](self, model: type[M], header: dict[str, Any]) -> M:
         try:
             return model.model_validate(header)
         except ValidationError:
@@ -230,7 +229,7 @@ class Sandbox:
     def _send(self, op: str, payload: bytes = b"", /, **fields: object) -> None:
         self.stream.write(encode(op, payload, **fields))
 
-    def _answer(self, model: type[M], seconds: float, late: SandboxLostError) -> M:
+    def _answer[M: Model](self, model: type[M], seconds: float, late: SandboxLostError) -> M:
         return self.parse(model, next(self._until_done(seconds, late))[1])
 
     def _until_done(self, seconds: float, late: SandboxLostError) -> Iterator[Frame]:

@@ -57,7 +57,7 @@ def proxy(
         except PermissionError:
             refused(f"{host}:{port}")
             return _answer(pipe, "403 Forbidden", f"{host} is not an allowed host in this sandbox.")
-        except (OSError, UnicodeError, OverflowError):
+        except OSError, UnicodeError, OverflowError:
             return _answer(pipe, "502 Bad Gateway", f"{host}:{port} could not be reached.")
         with far:
             if target["method"] == b"CONNECT":

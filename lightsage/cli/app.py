@@ -1,4 +1,4 @@
-"""The `lightsage` command. Commands import what they need when called, so help is quick."""
+"""The `lightsage` command. Commands import what they need lazily, so help is quick."""
 
 import gc
 import io
@@ -12,6 +12,7 @@ import typer
 from lightsage import __version__
 from lightsage.cli.output import CLOSED_PIPE, format_in, report
 from lightsage.core.errors import LightsageError
+lazy from lightsage.cli import files, judge_check, machine, saved
 
 _GROUPS = {
     "evals": ("evals", "app"),
@@ -37,8 +38,6 @@ def _build(wanted: str, *, has_entry: bool) -> typer.Typer:
         module, name = ("entry", "app") if has_entry and wanted == "evals" else _GROUPS[wanted]
         app.add_typer(getattr(import_module(f"lightsage.cli.{module}"), name), name=wanted)
         return app
-    from lightsage.cli import files, judge_check, machine, saved
-
     for group, (module, name) in _GROUPS.items():
         text = getattr(import_module(f"lightsage.cli.{module}"), name).info.help
         app.add_typer(typer.Typer(help=text), name=group)

@@ -1,25 +1,24 @@
 """`lightsage connections`, and which server a command works on."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from lightsage.cli.options import Call, command
 from lightsage.cli.output import show
 from lightsage.core.errors import LightsageError
-
-if TYPE_CHECKING:
-    from lightsage.models.team import Connection
+lazy from lightsage.cli.views.terminal import columns
+lazy from lightsage.client.connections import LOCAL, Connections, checked
+lazy from lightsage.models.base import Page
+lazy from lightsage.models.saved import Deleted
+lazy from lightsage.models.team import Connection
 
 app = typer.Typer(help="Servers that commands can work on.")
 _Name = Annotated[str, typer.Argument(metavar="NAME")]
 
 
-def choose(call: Call, pasted: dict[str, str]) -> "Connection | None":
+def choose(call: Call, pasted: dict[str, str]) -> Connection | None:
     """Each pasted URL is replaced by its run's id."""
-    from lightsage.client.connections import LOCAL, Connections, checked
-    from lightsage.models.team import Connection
-
     direct, profiles = dict(call.server), Connections(call.settings)
     name = direct.pop("connection", None)
     name = call.settings.get("LIGHTSAGE_CONNECTION") if name is None else name
@@ -55,9 +54,6 @@ def add(
     ] = None,
 ) -> None:
     """Save a server's address. Its key is never saved."""
-    from lightsage.client.connections import Connections
-    from lightsage.models.team import Connection
-
     urls = {"api_url": api_url, "studio_url": studio_url}
     new = Connection(name=name, **urls, api_key_env=api_key_env, environment=environment)
     Connections(call.settings).add(new)
@@ -67,11 +63,6 @@ def add(
 @command(app, "list", local=True)
 def list_connections(call: Call) -> None:
     """List them, newest first."""
-    from lightsage.cli.views.terminal import columns
-    from lightsage.client.connections import Connections
-    from lightsage.models.base import Page
-    from lightsage.models.team import Connection
-
     page = Page[Connection](data=Connections(call.settings).all())
     rows = [[each.name, each.api_url, each.api_key_env] for each in page.data]
     show(page, call.output, lambda: columns(["Name", "Server", "Key in"], rows))
@@ -80,8 +71,5 @@ def list_connections(call: Call) -> None:
 @command(app, "remove", local=True)
 def remove(call: Call, name: _Name) -> None:
     """Forget one."""
-    from lightsage.client.connections import Connections
-    from lightsage.models.saved import Deleted
-
     Connections(call.settings).remove(name)
     show(Deleted(id=name), call.output, lambda: print(f"Removed {name}."))

@@ -5,17 +5,25 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
+lazy import asyncio
 
 import typer
 
 from lightsage.cli.options import Call, command
 from lightsage.cli.suites import Cases, Concurrency, Content, Repetitions, show_json
 from lightsage.core.errors import LightsageError
-
-if TYPE_CHECKING:
-    from lightsage.application import Evals
-    from lightsage.models.suites import RunRequest, RunResult
+lazy from lightsage.application import Evals
+lazy from lightsage.application.loading import load
+lazy from lightsage.cli.signals import on_stop_signals
+lazy from lightsage.cli.views import suites as views
+lazy from lightsage.inputs.variables import add_env_file
+lazy from lightsage.models.suites import RunRequest, RunResult
+lazy from lightsage.reports.gate import INTERRUPTED
+lazy from lightsage.suites import outlines, rules
+lazy from lightsage.suites.outlines import suite_outline
+lazy from lightsage.suites.redaction import redacted
+lazy from lightsage.suites.revision import revision
 
 app = typer.Typer(help="An application's suites, in this process.")
 _Entry = Annotated[
@@ -32,10 +40,7 @@ _Suite = Annotated[str | None, typer.Option("--suite", metavar="ID", help="Only 
 
 
 @contextmanager
-def _loaded(entry: str, export: str | None, env_file: Path | None) -> Iterator["Evals"]:
-    from lightsage.application.loading import load
-    from lightsage.inputs.variables import add_env_file
-
+def _loaded(entry: str, export: str | None, env_file: Path | None) -> Iterator[Evals]:
     given: dict[str, Any] = {}
     if env_file:
         add_env_file(given, env_file, "--env-file")
@@ -47,10 +52,6 @@ def _loaded(entry: str, export: str | None, env_file: Path | None) -> Iterator["
 @command(app, "list", local=True)
 def list_suites(call: Call, entry: _Entry, export: _Export = None, env_file: _Env = None) -> None:
     """List a module's suites."""
-    from lightsage.cli.views import suites as views
-    from lightsage.suites.outlines import suite_outline
-    from lightsage.suites.revision import revision
-
     with _loaded(entry, export, env_file) as evals:
         found = [suite_outline(suite, revision(suite)) for suite in evals.manifest["suites"]]
     show_json(call, {"suites": found}, lambda: views.print_suites(found), named=False)
@@ -69,14 +70,6 @@ def run(
     content: Content = False,
 ) -> int:
     """Run a module's suites with its code judge. Exits 0 if all pass, 1 if not, 130 on Ctrl-C."""
-    import asyncio
-
-    from lightsage.cli.views import suites as views
-    from lightsage.reports.gate import INTERRUPTED
-    from lightsage.suites import outlines, rules
-    from lightsage.suites.redaction import redacted
-    from lightsage.suites.revision import revision
-
     if cases and not suite:
         raise LightsageError("usage", "--case needs --suite.", "Name the suite that has it.")
     with _loaded(entry, export, env_file) as evals:
@@ -101,11 +94,7 @@ def run(
     return INTERRUPTED if interrupted else int(status != "passed")
 
 
-async def _run_all(evals: "Evals", requests: "list[RunRequest]") -> "tuple[list[RunResult], bool]":
-    import asyncio
-
-    from lightsage.cli.signals import on_stop_signals
-
+async def _run_all(evals: Evals, requests: list[RunRequest]) -> tuple[list[RunResult], bool]:
     stop, loop = asyncio.Event(), asyncio.get_running_loop()
     on_stop_signals(lambda *_: loop.call_soon_threadsafe(stop.set))
     return [await evals.run(each, lambda _: None, stop) for each in requests], stop.is_set()

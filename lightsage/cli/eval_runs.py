@@ -14,6 +14,15 @@ from lightsage.cli.options import Call, Limit, Offset, ResultId, RunId, command
 from lightsage.cli.output import show
 from lightsage.core.errors import LightsageError
 from lightsage.core.ids import ANY_RUN
+lazy from lightsage.cli.export import save
+lazy from lightsage.cli.monitor import cancel as cancel_and_wait
+lazy from lightsage.cli.shell import shell as open_shell
+lazy from lightsage.cli.views import attempts, runs
+lazy from lightsage.cli.views.comparison import print_comparison
+lazy from lightsage.core.text import plain
+lazy from lightsage.models.machine import Exported
+lazy from lightsage.models.verdict import NewLabel
+lazy from lightsage.reports.gate import baseline_gate
 
 app = typer.Typer(help="List, read and control runs.")
 _Status = StrEnum("_Status", "queued running completed failed cancelled interrupted")
@@ -46,8 +55,6 @@ def list_runs(
     limit: Limit = 20,
 ) -> None:
     """List runs, newest first."""
-    from lightsage.cli.views import runs
-
     page = call.api.list_runs(eval_id, tags, cast(Any, statuses), offset, limit)
     filtered = bool(eval_id or tags or statuses or offset)
     show(page, call.output, lambda: runs.print_list(page, offset, filtered=filtered))
@@ -62,8 +69,6 @@ def retrieve(
     limit: Limit = 1000,
 ) -> None:
     """Show a run with its results, or one attempt in full."""
-    from lightsage.cli.views import attempts, runs
-
     if result_id:
         result = call.api.result(run_id, result_id)
         show(result, call.output, lambda: attempts.print_result(result))
@@ -74,9 +79,7 @@ def retrieve(
 @command(app, "cancel")
 def cancel(call: Call, run_id: RunId = ANY_RUN) -> int:
     """Stop a run, wait for its cleanup, and show it. Finished attempts stay."""
-    from lightsage.cli.monitor import cancel
-
-    return cancel(call, run_id)
+    return cancel_and_wait(call, run_id)
 
 
 @command(app, "resume", flags.SECRETS | flags.of_launch("concurrency", "max_cost", "detach"))
@@ -115,9 +118,6 @@ def label(
     run_id: RunId = ANY_RUN,
 ) -> None:
     """Overrule an attempt's verdict. Rates and gates follow; the history stays."""
-    from lightsage.cli.views import attempts
-    from lightsage.models.verdict import NewLabel
-
     passed = {"pass": True, "fail": False}.get(verdict)
     with suppress(KeyError, OSError):  # A container's user may have no name.
         by = by or getpass.getuser()
@@ -139,9 +139,6 @@ def compare(
 
     Exits 1 if it is worse, and 3 if errors or too few attempts could hide that.
     """
-    from lightsage.cli.views.comparison import print_comparison
-    from lightsage.reports.gate import baseline_gate
-
     comparison = call.api.compare(run_id, baseline)
     show(comparison, call.output, lambda: print_comparison(comparison))
     return baseline_gate(comparison)
@@ -161,10 +158,6 @@ def export(
     ] = None,
 ) -> None:
     """Write a run, or one attempt, for a browser, a pull request, CI or another tool."""
-    from lightsage.cli.export import save
-    from lightsage.core.text import plain
-    from lightsage.models.machine import Exported
-
     chunks = call.api.export(run_id, cast(Any, kind), result_id)
     if out and str(out) != "-":
         save(kind, chunks, out)
@@ -190,12 +183,10 @@ def shell(
     ] = False,
 ) -> int:
     """Open a terminal in a new sandbox: after setup, with an attempt's changed files in place."""
-    from lightsage.cli.shell import shell
-
     if call.connection:
         remedy = "Get its files with `lightsage eval-runs export --format files`."
         raise LightsageError("usage", "A shell opens only on local runs.", remedy)
-    return shell(call, run_id, result_id, script, setup=not no_setup)
+    return open_shell(call, run_id, result_id, script, setup=not no_setup)
 
 
 @command(app, "delete")

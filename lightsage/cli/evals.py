@@ -8,6 +8,8 @@ from lightsage.cli import flags, saved
 from lightsage.cli.options import AfterId, Call, Limit, Offset, ResultId, RunId, command
 from lightsage.cli.output import show
 from lightsage.core.ids import ANY_RUN
+lazy from lightsage.cli.monitor import monitor as follow
+lazy from lightsage.cli.views import attempts, comparison
 
 app = typer.Typer(help="Run, save and watch evals.")
 
@@ -30,9 +32,7 @@ def monitor(call: Call, run_id: RunId = ANY_RUN, after_id: AfterId = 0) -> int:
 
     With JSON it prints every event, one a line. Ctrl-C leaves the runs alone.
     """
-    from lightsage.cli.monitor import monitor
-
-    return monitor(call, run_id, after_id)
+    return follow(call, run_id, after_id)
 
 
 @command(app, "analysis")
@@ -50,8 +50,6 @@ def analysis(
 
     With --result-id, JSON also holds the judge's input and replies.
     """
-    from lightsage.cli.views import attempts, comparison
-
     if findings:
         found = call.api.findings(run_id, result_id)
         show(found, call.output, lambda: comparison.print_findings(found))
@@ -69,8 +67,6 @@ def trace(
     limit: Limit = 500,
 ) -> None:
     """Show what the agents said and did."""
-    from lightsage.cli.views import attempts
-
     page = call.api.trace(run_id, result_id, after_id, limit)
     show(page, call.output, lambda: attempts.print_trace(page))
 

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 from typing import Annotated, Any
+lazy import shlex
 
 import typer
 
@@ -10,13 +11,13 @@ from lightsage.cli import flags
 from lightsage.cli.options import Call, command
 from lightsage.cli.output import Format, dump, show
 from lightsage.core.text import plain
+lazy from lightsage.inputs.schema import eval_schema
+lazy from lightsage.service.starter import write_starter
 
 app = typer.Typer()
 
 
 def _schema() -> dict[str, Any]:
-    from lightsage.inputs.schema import eval_schema
-
     return eval_schema({key: flag.help for key, flag in flags.LAUNCH.items()})
 
 
@@ -27,10 +28,6 @@ def init(
     force: Annotated[bool, typer.Option("--force", help="Replace it if it exists.")] = False,
 ) -> None:
     """Write a small eval file that runs, and its JSON Schema for your editor."""
-    import shlex
-
-    from lightsage.service.starter import write_starter
-
     written = write_starter(path, json.dumps(_schema(), indent=2), call.settings, force=force)
     launch = f"lightsage evals run --file {shlex.quote(written.file)}"
     text = f"Wrote {written.file} and {written.schema_file}. To run it:\n\n  {launch}"

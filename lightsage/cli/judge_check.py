@@ -8,6 +8,9 @@ import typer
 from lightsage.cli import flags
 from lightsage.cli.options import Call, RunId, command
 from lightsage.cli.output import show
+lazy from lightsage.cli.progress import Progress
+lazy from lightsage.cli.views.judges import print_check
+lazy from lightsage.reports.gate import Gate
 
 app = typer.Typer()
 _Half = StrEnum("_Half", {"tuning": "tuning", "held_out": "held-out"})
@@ -28,10 +31,6 @@ def judge_check(
 
     --run-id takes the labels of one run. Exits 3 if some traces got no verdict.
     """
-    from lightsage.cli.progress import Progress
-    from lightsage.cli.views.judges import print_check
-    from lightsage.reports.gate import Gate
-
     call.api.tell = Progress().note
     check = call.api.judge_check(call.sources(), labels, run_id or None, cast(Any, half))
     show(check, call.output, lambda: print_check(check))

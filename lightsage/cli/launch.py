@@ -14,6 +14,7 @@ from lightsage.runner.worker import LAST_CHANCE_SECONDS, Worker
 from lightsage.service.launch import Ready, plan_rejudge, plan_resume, plan_run
 from lightsage.service.monitor import Follower
 from lightsage.service.queued import NOTHING_LEFT
+lazy from lightsage.service import detached
 
 _POLL_SECONDS = 0.2
 
@@ -63,8 +64,6 @@ def _carry_out(ready: Ready, call: Call, *, detach: bool) -> int:
         follower = Follower(call.api, brief=True)
         progress.join(follower.join(job.run_id))
         if detach and not signals:
-            from lightsage.service import detached
-
             detached.detach(ready, job)
         else:
             worker = start_worker(job, ready.plan, store)

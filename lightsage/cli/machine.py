@@ -8,6 +8,10 @@ import typer
 from lightsage.cli import flags
 from lightsage.cli.options import Call, command
 from lightsage.cli.output import show
+lazy from lightsage.cli.progress import Progress
+lazy from lightsage.cli.views import machine
+lazy from lightsage.service import control
+lazy from lightsage.service.prebuild import prebuild as build_images
 
 _Backend = StrEnum("_Backend", "docker kubernetes")
 _BAKED = "agent image repository clis cli_source skills env setup_env env_file vars command_timeout"
@@ -18,8 +22,6 @@ agents = typer.Typer(help="The agents that a run can use.")
 @command(agents, "list")
 def list_agents(call: Call) -> None:
     """List the harnesses, their versions and the keys that they need."""
-    from lightsage.cli.views import machine
-
     page = call.api.list_agents()
     show(page, call.output, lambda: machine.print_agents(page))
 
@@ -35,9 +37,6 @@ def doctor(
     ] = None,
 ) -> int:
     """Check the back end, the store and the keys. Exits 2 if no run could start."""
-    from lightsage.cli.progress import Progress
-    from lightsage.cli.views import machine
-
     call.api.tell = Progress().step
     health = call.api.doctor(cast(Any, backend and backend.value))
     show(health, call.output, lambda: machine.print_health(health))
@@ -47,10 +46,7 @@ def doctor(
 @command(app, "prebuild", flags.of_launch(*_BAKED.split()), local=True)
 def prebuild(call: Call) -> None:
     """Push an image to LIGHTSAGE_REGISTRY, with which runs on Kubernetes need no Docker."""
-    from lightsage.cli.progress import Progress
-    from lightsage.service.prebuild import prebuild
-
-    made = prebuild(call.sources(), call.settings, Progress())
+    made = build_images(call.sources(), call.settings, Progress())
     show(made, call.output, lambda: print(made.image))
 
 
@@ -73,8 +69,5 @@ def prune(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
 ) -> None:
     """Remove stray containers, ended runs' images and old cached images."""
-    from lightsage.cli.views import machine
-    from lightsage.service.control import prune
-
-    pruned = prune(call.settings, days, all_=all_, dry_run=dry_run)
+    pruned = control.prune(call.settings, days, all_=all_, dry_run=dry_run)
     show(pruned, call.output, lambda: machine.print_pruned(pruned))

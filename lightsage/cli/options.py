@@ -5,18 +5,24 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, wraps
-from typing import TYPE_CHECKING, Annotated, Any, Protocol
+from typing import Annotated, Any, Protocol
 
 import typer
+lazy from setproctitle import setproctitle
 
 from lightsage.cli.flags import CONNECTION, Flag
 from lightsage.cli.output import CLOSED_PIPE, Format
-
-if TYPE_CHECKING:
-    from lightsage.core.settings import Settings
-    from lightsage.inputs.reading import Given
-    from lightsage.models.team import Connection
-    from lightsage.service.api import Api
+lazy from lightsage.cli import launch, remote_launch
+lazy from lightsage.cli.connections import choose
+lazy from lightsage.cli.progress import Progress
+lazy from lightsage.client.http import Http
+lazy from lightsage.core.settings import Settings
+lazy from lightsage.core.text import plural
+lazy from lightsage.inputs.faults import Faults
+lazy from lightsage.inputs.reading import Given, Source, body_source, file_source
+lazy from lightsage.inputs.variables import Shell
+lazy from lightsage.models.team import Connection
+lazy from lightsage.service.api import Api
 
 RunId = Annotated[
     str,
@@ -43,9 +49,9 @@ _JSON = typer.Option("--json", help="Short for --output-format json.")
 
 
 class _Launcher(Protocol):
-    def launch(self, call: "Call") -> int: ...
-    def resume(self, call: "Call", run_id: str, *, retry_errors: bool) -> int: ...
-    def rejudge(self, call: "Call", run_id: str) -> int: ...
+    def launch(self, call: Call) -> int: ...
+    def resume(self, call: Call, run_id: str, *, retry_errors: bool) -> int: ...
+    def rejudge(self, call: Call, run_id: str) -> int: ...
 
 
 @dataclass
@@ -56,33 +62,22 @@ class Call:
     stray: list[str]
     server: dict[str, str]
     """The flags that choose a connection."""
-    connection: "Connection | None" = None
+    connection: "Connection | None" = None  # noqa: UP037 (a dataclass would import it)
 
     @cached_property
-    def settings(self) -> "Settings":
-        from lightsage.core.settings import Settings
-
+    def settings(self) -> Settings:
         return Settings()
 
     @cached_property
-    def api(self) -> "Api":
-        from lightsage.service.api import Api
-
+    def api(self) -> Api:
         if not self.connection:
             return Api(self.settings)
-        from lightsage.cli.progress import Progress
-        from lightsage.client.http import Http
-
         return Api(self.settings, Http(self.connection, self.settings, Progress().note))
 
     @property
     def launcher(self) -> _Launcher:
         if self.connection:
-            from lightsage.cli import remote_launch
-
             return remote_launch
-        from lightsage.cli import launch
-
         return launch
 
     def connect(self, own: dict[str, Any]) -> None:
@@ -90,19 +85,12 @@ class Call:
         given = own | self.flags
         pasted = {n: given[n] for n in ("run_id", "baseline") if "://" in str(given.get(n))}
         if self.server or pasted or os.environ.get("LIGHTSAGE_CONNECTION", "").strip():
-            from lightsage.cli.connections import choose
-
             self.connection = choose(self, pasted)
             for name, run_id in pasted.items():
                 (own if name in own else self.flags)[name] = run_id
 
-    def sources(self, *, values_needed: bool = True) -> "Given":
+    def sources(self, *, values_needed: bool = True) -> Given:
         """The file, the body and the flags, with the faults of the command line itself."""
-        from lightsage.core.text import plural
-        from lightsage.inputs.faults import Faults
-        from lightsage.inputs.reading import Source, body_source, file_source
-        from lightsage.inputs.variables import Shell
-
         flags, faults = dict(self.flags), Faults()
         if count := sum(bool(word.strip()) for word in self.stray):
             # Not quoted: `--env NAME secret` is an easy slip.
@@ -132,8 +120,6 @@ def command(
         @wraps(function)
         def run(context: typer.Context, output_format: Format, as_json: bool, **own: Any) -> Any:
             if table:
-                from setproctitle import setproctitle
-
                 # `--env NAME=VALUE` would otherwise show in every user's `ps` for the whole run.
                 setproctitle(context.command_path)
             given = {key: own.pop(key) for key in table}

@@ -5,13 +5,13 @@ import sys
 from collections.abc import Callable
 from enum import StrEnum
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import yaml
+lazy from pydantic import BaseModel
 
 from lightsage.core.errors import InputError, LightsageError
 from lightsage.core.text import plain
-
-if TYPE_CHECKING:
-    from pydantic import BaseModel
 
 CLOSED_PIPE = 141
 
@@ -31,14 +31,14 @@ def format_in(arguments: list[str]) -> Format:
     return Format(named[-1]) if named and named[-1] in list(Format) else Format.PRETTY
 
 
-def show(result: "BaseModel", output_format: Format, pretty: Callable[[], None]) -> None:
+def show(result: BaseModel, output_format: Format, pretty: Callable[[], None]) -> None:
     if output_format is Format.PRETTY:
         pretty()
     else:
         dump(result.model_dump(mode="json", by_alias=True), output_format)
 
 
-def dump_event(event: "BaseModel", output_format: Format) -> None:
+def dump_event(event: BaseModel, output_format: Format) -> None:
     """A line of JSON, or a YAML document."""
     data = event.model_dump(mode="json")
     if output_format is Format.JSON:
@@ -75,7 +75,5 @@ def dump(data: Any, output_format: Format) -> None:
                 pending.clear()
         print("".join(pending))
         return
-    import yaml
-
     dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
     yaml.dump(data, sys.stdout, Dumper=dumper, sort_keys=False)

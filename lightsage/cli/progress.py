@@ -9,6 +9,7 @@ from lightsage.core.settings import Settings
 from lightsage.core.text import one_line, plain
 from lightsage.core.words import attempt_name, outcome, time_left
 from lightsage.models.event import RunEvent, Snapshot
+lazy from lightsage.cli.live import LiveProgress
 
 
 class Progress:
@@ -55,8 +56,6 @@ def open_progress(settings: Settings, *, each_step: bool = False) -> Iterator[Pr
     if not sys.stderr.isatty() or settings.get("CI") or settings.get("TERM") == "dumb":
         yield Progress(each_step=each_step)
         return
-    from lightsage.cli.live import LiveProgress
-
     live = LiveProgress()
     try:
         yield live

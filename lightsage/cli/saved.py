@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -11,9 +11,9 @@ from lightsage.cli.flags import Flag
 from lightsage.cli.options import Call, Limit, Offset, command
 from lightsage.cli.output import show
 from lightsage.core.errors import LightsageError
-
-if TYPE_CHECKING:
-    from lightsage.models.saved import Kind, Saved
+lazy from lightsage.cli.views import saved
+lazy from lightsage.inputs.eval_file import eval_file_text, write_new
+lazy from lightsage.models.saved import Kind, Saved
 
 Target = Annotated[str | None, typer.Argument(metavar="[ID|NAME]", show_default=False)]
 _NAME = {"name": Flag("--name", "TEXT", "The name that it can be used by.")}
@@ -91,8 +91,6 @@ def add_commands(app: typer.Typer, of: Group) -> None:
 
     @command(app, "list", of.everywhere, "List them, newest first.")
     def list_(call: Call, offset: Offset = 0, limit: Limit = 100) -> None:
-        from lightsage.cli.views import saved
-
         _refuse_stray(call)
         page = call.api.page(*_place(of, call), offset, limit)
         show(page, call.output, lambda: saved.print_list(page, noun, offset))
@@ -102,8 +100,6 @@ def add_commands(app: typer.Typer, of: Group) -> None:
         (kind, owner), wanted = _place(of, call), _named(of, call, target, "id", "name")
         _refuse_stray(call)
         if out := call.flags.get("out"):
-            from lightsage.inputs.eval_file import eval_file_text, write_new
-
             text = eval_file_text(call.api.definition(wanted), Path(out))
             write_new(Path(out), text, force="force" in call.flags)
             typer.echo(f"Wrote {out}.", err=True)
@@ -138,9 +134,7 @@ _TO_FILE = {
 }
 
 
-def _place(of: Group, call: Call) -> "tuple[Kind, str | None]":
-    from lightsage.models.saved import Kind
-
+def _place(of: Group, call: Call) -> tuple[Kind, str | None]:
     return Kind[of.kind], call.flags.pop("owner", None)
 
 
@@ -157,7 +151,5 @@ def _refuse_stray(call: Call) -> None:
         raise LightsageError("usage", "This command has words that no flag takes.", "See --help.")
 
 
-def _show(entry: "Saved", call: Call) -> None:
-    from lightsage.cli.views import saved
-
+def _show(entry: Saved, call: Call) -> None:
     show(entry, call.output, lambda: saved.print_saved(entry))

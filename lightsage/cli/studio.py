@@ -10,6 +10,9 @@ from lightsage.cli import suites
 from lightsage.cli.options import Call, command
 from lightsage.cli.output import show
 from lightsage.core.errors import LightsageError
+lazy from lightsage.cli.signals import on_stop_signals
+lazy from lightsage.cli.views.team import print_keys, print_new_key, print_projects
+lazy from lightsage.service import team
 
 app = typer.Typer(help="A server for a team, and the suites of deployed applications.")
 keys = typer.Typer(help="API keys. Each belongs to one project.")
@@ -48,8 +51,6 @@ def serve(
         raise LightsageError(
             "missing_extra", "A server needs the `studio` extra.", remedy
         ) from None
-    from lightsage.cli.signals import on_stop_signals
-
     serve(call.settings, (host, port), 0 if no_worker else slots, on_stop_signals)
 
 
@@ -62,10 +63,7 @@ def worker(
     ] = None,
 ) -> None:
     """Carry out queued runs. SIGTERM lets its attempts finish; a second one interrupts them."""
-    from lightsage.cli.signals import on_stop_signals
-    from lightsage.service.team import new_worker
-
-    queue_worker = new_worker(call.settings, slots)
+    queue_worker = team.new_worker(call.settings, slots)
     queue_worker.pulse = pulse
     try:
         if pulse:
@@ -95,21 +93,15 @@ def create_key(
     ] = None,
 ) -> None:
     """Make a key, which is shown this once. With no --scope it has every scope."""
-    from lightsage.cli.views.team import print_new_key
-    from lightsage.service.team import create_key
-
     wanted = cast(Any, [str(scope) for scope in scopes or ()])
-    new = create_key(call.settings, project, name, wanted, environments or ())
+    new = team.create_key(call.settings, project, name, wanted, environments or ())
     show(new, call.output, lambda: print_new_key(new))
 
 
 @command(keys, "list", local=True)
 def list_keys(call: Call) -> None:
     """List them, newest first."""
-    from lightsage.cli.views.team import print_keys
-    from lightsage.service.team import list_keys
-
-    page = list_keys(call.settings)
+    page = team.list_keys(call.settings)
     show(page, call.output, lambda: print_keys(page.data))
 
 
@@ -122,20 +114,14 @@ def revoke_key(
     ] = None,
 ) -> None:
     """End a key, and the browser sessions that it signed in. Its runs go on."""
-    from lightsage.cli.views.team import print_keys
-    from lightsage.service.team import revoke_key
-
-    key = revoke_key(call.settings, key_id or flagged or "")
+    key = team.revoke_key(call.settings, key_id or flagged or "")
     show(key, call.output, lambda: print_keys([key]))
 
 
 @command(projects, "list", local=True)
 def list_projects(call: Call) -> None:
     """List those that have a key or a limit."""
-    from lightsage.cli.views.team import print_projects
-    from lightsage.service.team import list_projects
-
-    page = list_projects(call.settings)
+    page = team.list_projects(call.settings)
     show(page, call.output, lambda: print_projects(page.data))
 
 
@@ -151,9 +137,8 @@ def limit_project(
     ] = None,
 ) -> None:
     """Set or lift a project's limits. Runs that are under way heed them too."""
-    from lightsage.cli.views.team import print_projects
-    from lightsage.service.team import limit_project
-
     given = {"max_concurrency": max_concurrency, "max_monthly_cost": max_monthly_cost}
-    project = limit_project(call.settings, name, {k: v for k, v in given.items() if v is not None})
+    project = team.limit_project(
+        call.settings, name, {k: v for k, v in given.items() if v is not None}
+    )
     show(project, call.output, lambda: print_projects([project]))

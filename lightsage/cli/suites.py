@@ -2,16 +2,21 @@
 
 from collections.abc import Callable
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from lightsage.cli.options import Call, command
 from lightsage.cli.output import Format, dump
 from lightsage.core.errors import LightsageError
-
-if TYPE_CHECKING:
-    from lightsage.suites.doctor import Focus
+lazy from lightsage.cli import suite_runs
+lazy from lightsage.cli.suite_choice import choose, discover
+lazy from lightsage.cli.suite_runs import show_run
+lazy from lightsage.cli.views.suites import print_checks, print_runs, print_targets
+lazy from lightsage.models.suite_runs import NewSuiteRun
+lazy from lightsage.suites.doctor import Focus, examine
+lazy from lightsage.suites.outlines import suite_outline, target_outline
+lazy from lightsage.suites.rules import choose_cases
 
 app = typer.Typer(help="Evaluate an agent that is deployed in your application.")
 suites = typer.Typer(help="What the targets publish.")
@@ -59,9 +64,7 @@ def show_json(
     dump({"schemaVersion": 1, **({"connection": name} if named else {}), **body}, call.output)
 
 
-def _focus(call: Call, target: str | None, environment: str | None) -> "Focus":
-    from lightsage.suites.doctor import Focus
-
+def _focus(call: Call, target: str | None, environment: str | None) -> Focus:
     return Focus(target, environment or (call.connection.environment if call.connection else None))
 
 
@@ -77,10 +80,6 @@ def doctor(
 
     Exits 0 if every check passes, else 1.
     """
-    from lightsage.cli.suite_choice import discover
-    from lightsage.cli.views.suites import print_checks
-    from lightsage.suites.doctor import examine
-
     focus = _focus(call, target, environment)._replace(suite=suite, judge=judge)
     try:
         checks = list(examine(discover(call.api, focus), focus))
@@ -95,10 +94,6 @@ def doctor(
 @command(suites, "list")
 def list_suites(call: Call, target: _Target = None, environment: _Environment = None) -> None:
     """List each target's suites, as they are now."""
-    from lightsage.cli.suite_choice import discover
-    from lightsage.cli.views.suites import print_targets
-    from lightsage.suites.outlines import target_outline
-
     found = discover(call.api, focus := _focus(call, target, environment))
     if not (targets := focus.targets(found)) and target:
         raise focus.no_target(found)
@@ -116,9 +111,6 @@ def get_suite(
     content: Content = False,
 ) -> None:
     """Show a suite's revision and cases."""
-    from lightsage.cli.suite_choice import choose
-    from lightsage.suites.outlines import suite_outline
-
     target_id, suite, revision = choose(call.api, _focus(call, target, environment), suite_id)
     shown = suite if content else suite_outline(suite, revision)
     body = {"targetId": target_id, "revision": revision, "suite": shown}
@@ -147,11 +139,6 @@ def start(
     With --wait it exits 0 if it passed, 1 if a case failed, 3 if an error or a cancellation leaves
     that open, and 130 if interrupted.
     """
-    from lightsage.cli import suite_runs
-    from lightsage.cli.suite_choice import choose
-    from lightsage.models.suite_runs import NewSuiteRun
-    from lightsage.suites.rules import choose_cases
-
     target_id, suite, revision = choose(call.api, _focus(call, target, environment), suite_id)
     cases = [case.strip() for case in cases or ()]
     choose_cases(suite, cases, repetitions)
@@ -174,8 +161,6 @@ def start(
 @command(runs, "list")
 def list_runs(call: Call, target: _Target = None, environment: _Environment = None) -> None:
     """List the project's newest 100, less those of other environments."""
-    from lightsage.cli.views.suites import print_runs
-
     environment = _focus(call, target, environment).environment
     found = [run for run in call.api.list_suite_runs()["runs"] if target in (None, run["targetId"])]
     found = [run for run in found if environment in (None, run["environment"])]
@@ -185,8 +170,6 @@ def list_runs(call: Call, target: _Target = None, environment: _Environment = No
 @command(runs, "get")
 def get_run(call: Call, run_id: _Run, content: Content = False) -> None:
     """Show a run's cases, steps and verdicts."""
-    from lightsage.cli.suite_runs import show_run
-
     show_run(call, run_id, content=content)
 
 

@@ -21,6 +21,7 @@ from lightsage.models.request import STORED, size_in_words
 from lightsage.models.team import KEY_HEADER, MAX_UPLOAD, Connection
 from lightsage.providers.http import describe, new_client
 from lightsage.service.operations import Operation
+lazy from lightsage.client.sending import Sender
 
 # Once a server has answered, a command waits this long for it to come back.
 _PATIENCE = 600
@@ -56,8 +57,6 @@ class Http:
         for name in [name for name in arguments if f"{{{name}}}" in path]:
             path = path.replace(f"{{{name}}}", _segment(arguments.pop(name)))
         if "given" in arguments or arguments.get("baseline") is not None:
-            from lightsage.client.sending import Sender
-
             sender = Sender(self._settings, self._upload, self._tell)
             if "given" in arguments:
                 content = json.dumps(sender.body(arguments.pop("given"), kind))
@@ -134,7 +133,7 @@ class Http:
         try:
             data = json.loads(b"".join(self._chunks(response)))
             return TypeAdapter(shape).validate_python(data, context=STORED, extra="ignore")
-        except (ValueError, ValidationError):
+        except ValueError, ValidationError:
             message = f"{self.connection.api_url} does not answer as this Lightsage expects."
             remedy = "Check the address, and that both are of the same version."
             raise LightsageError("bad_answer", message, remedy) from None
@@ -155,7 +154,7 @@ class Http:
             if faults := error.get("faults"):
                 return InputError([Fault(**fault) for fault in faults])
             return kind(str(error["code"]), str(error["message"]), str(error["remedy"]))
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except ValueError, LookupError, TypeError, AttributeError:
             return kind("bad_answer", f"{url} answered HTTP {status}.", "Check the address.")
 
     @contextmanager

@@ -19,6 +19,10 @@ from lightsage.inputs.reading import KEYS as LAUNCH_KEYS
 from lightsage.inputs.reading import Given, Source, read_layer
 from lightsage.inputs.secrets import provider_secrets, secrets_of
 from lightsage.models.saved import Kind
+lazy from lightsage.backends.sandbox import Owner
+lazy from lightsage.backends.selection import Selection, tracked_path
+lazy from lightsage.backends.workspace import archive
+lazy from lightsage.inputs.baseline import read_export
 
 _FOLDERS = ("repository", "cli_source", "check_files", "skills", "url", "source")
 _OWN_KEYS = (Kind.REPOSITORY, Kind.CLI, Kind.MCP_SERVER, Kind.SKILL)
@@ -80,10 +84,6 @@ class Sender:
         return {"label": source.origin.label, "file": file and file.name, "fields": fields}
 
     def _folder(self, field: str, folder: Path) -> str:
-        from lightsage.backends.sandbox import Owner
-        from lightsage.backends.selection import Selection
-        from lightsage.backends.workspace import archive
-
         selection = None if field == "check_files" else Selection(self._hidden, self._tell)
         # A skill that does not say its name has that of its folder.
         prefix = folder.name if field == "skills" or self._is_skill else ""
@@ -96,8 +96,6 @@ class Sender:
     def baseline(self, given: str) -> str:
         if not given.strip() or names_a_run(given):
             return given
-        from lightsage.inputs.baseline import read_export
-
         read_export(path := Path(given).expanduser(), given)  # So that a fault names the file.
         with path.open("rb") as file:
             return self._upload(file)
@@ -117,7 +115,5 @@ def _in_their_repository(paths: list[Path]) -> list[str]:
     """The eval's own files may be in a repository that the server fetches."""
     if not paths or not shutil.which("git"):
         return []
-    from lightsage.backends.selection import tracked_path
-
     files = (file for path in paths for file in (path, *path.rglob("*")) if file.is_file())
     return [str(inside) for inside in map(tracked_path, files) if inside]

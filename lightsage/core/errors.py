@@ -11,13 +11,10 @@ LightsageError
 """
 
 from difflib import get_close_matches
-from typing import TYPE_CHECKING
+lazy from collections.abc import Iterable
 
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-
-    from lightsage.models.base import Fault
-    from lightsage.models.result import Phase
+lazy from lightsage.models.base import Fault
+lazy from lightsage.models.result import Phase
 
 
 class LightsageError(Exception):
@@ -34,7 +31,7 @@ class LightsageError(Exception):
 
 
 class InputError(LightsageError):
-    def __init__(self, faults: "list[Fault]") -> None:
+    def __init__(self, faults: list[Fault]) -> None:
         super().__init__(
             "invalid_input",
             "\n".join(fault.message for fault in faults),
@@ -60,7 +57,7 @@ class LeaseLostError(StoreError):
 
 
 class AttemptError(LightsageError):
-    def __init__(self, phase: "Phase", code: str, message: str, remedy: str = "") -> None:
+    def __init__(self, phase: Phase, code: str, message: str, remedy: str = "") -> None:
         super().__init__(code, message, remedy)
         self.phase = phase
 
@@ -91,7 +88,7 @@ def out_of_memory() -> SandboxLostError:
     return SandboxLostError("out_of_memory", "The sandbox ran out of memory.", "Raise --memory.")
 
 
-def suggest(word: str, known: "Iterable[str]", otherwise: str | None = None) -> str:
+def suggest(word: str, known: Iterable[str], otherwise: str | None = None) -> str:
     """A sentence that names the nearest known word, or else all of them."""
     spellings = {name.lower(): name for name in known}
     if nearest := get_close_matches(word.lower()[:200], spellings, n=1):

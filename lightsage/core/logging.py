@@ -5,10 +5,10 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
+lazy import structlog
+
 
 def logger() -> Any:
-    import structlog  # 80 ms that a run without a fault need not pay.
-
     return structlog.wrap_logger(
         structlog.WriteLogger(sys.stderr),
         processors=[

@@ -26,7 +26,7 @@ _LEAST_REACH = 34
 
 class Masker:
     def __init__(
-        self, secrets: Iterable[tuple[str, SecretStr]] = (), base: "Masker | None" = None
+        self, secrets: Iterable[tuple[str, SecretStr]] = (), base: Masker | None = None
     ) -> None:
         self._forms: dict[Form, str] = dict(base._forms) if base else {}
         for name, value in secrets:

@@ -25,7 +25,7 @@ class Settings:
     shared: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
     """What is slow to open, for every copy of these settings."""
 
-    def for_project(self, project: str) -> "Settings":
+    def for_project(self, project: str) -> Settings:
         return replace(self, project=project, remote=True)
 
     def words(self, name: str) -> list[str]:

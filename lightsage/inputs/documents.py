@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+lazy import yaml
+
 from lightsage.core.errors import LightsageError
 from lightsage.core.text import one_line
 from lightsage.inputs.files import read_text
@@ -100,8 +102,6 @@ class _YamlReader:
         self._text_lines: list[str] = []
 
     def read(self, text: str) -> Any:
-        import yaml  # 25 ms that a run with no file is spared.
-
         self._text_lines = re.split("\r\n|[\r\n\x85\u2028\u2029]", text) if " #" in text else []
         try:
             for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):

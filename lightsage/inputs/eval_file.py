@@ -6,6 +6,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+lazy import yaml
+
 from lightsage.core.errors import LightsageError
 from lightsage.models.request import EvalSpec
 
@@ -47,7 +49,6 @@ def eval_file_text(saved: dict[str, Any], path: Path) -> str:
         ]
     if path.suffix.lower() == ".json":
         return json.dumps(data, indent=2, ensure_ascii=False) + "\n"
-    import yaml
 
     def text(dumper: Any, value: str) -> Any:
         # YAML would read its other line breaks back as "\n", except in quotes.

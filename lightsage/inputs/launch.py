@@ -49,7 +49,7 @@ class Launch:
         )
 
     @classmethod
-    def unsealed(cls, token: str, vault: Vault, run_id: str) -> "Launch":
+    def unsealed(cls, token: str, vault: Vault, run_id: str) -> Launch:
         data = vault.open_json(token, f"the run {run_id}")
         request = EvalRequest.model_validate(data.pop("request"), context=STORED)
         return cls(request, [(name, SecretStr(value)) for name, value in data.pop("known")], **data)

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import count
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import SecretStr
 
@@ -21,7 +21,6 @@ from lightsage.models.mcp import McpServer
 from lightsage.models.request import SECRET_FIELDS, EvalRequest, EvalSpec, Prompt
 from lightsage.store.vault import Vault
 
-S = TypeVar("S", bound=EvalSpec)
 _MARK = re.compile(r"\$\{(\w+)\}|\[secret:(\w+)\]")
 _TEXTS = ["mcps", "persona", "prompts", "judges", "checks", "vars", "repository", "agent", "clis"]
 _TEXTS += [
@@ -53,7 +52,9 @@ def _joined(spec: EvalSpec) -> Iterator[tuple[str, str]]:
 _MAY_NAME_AN_ENTRY = ("repository", "environment", "baseline", "clis", "skills", "mcps")
 
 
-def _rewritten(spec: S, search: Callable[[str], object], rewrite: Callable[[str, str], str]) -> S:
+def _rewritten[S: EvalSpec](
+    spec: S, search: Callable[[str], object], rewrite: Callable[[str, str], str]
+) -> S:
     """`rewrite` gets each text, and its field, of the fields where `search` finds something."""
 
     def walk(value: Any, field: str) -> Any:
@@ -174,7 +175,7 @@ def marks_in(spec: EvalSpec, *, masks_only: bool = False) -> set[str]:
     return {match[1] or match[2] for match in found if match[2] or not masks_only}
 
 
-def with_values(spec: S, values: dict[str, SecretStr]) -> S:
+def with_values[S: EvalSpec](spec: S, values: dict[str, SecretStr]) -> S:
     """Each name that it already has gets its value."""
     fields = spec.model_fields_set.intersection(SECRET_FIELDS)
     return spec.model_copy(

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+lazy from dotenv.parser import parse_stream
+
 from lightsage.core.errors import LightsageError
 from lightsage.inputs.faults import Faults
 from lightsage.inputs.files import read_lines
@@ -76,8 +78,6 @@ def _fault(field: str, name: str, value: Any, shell: Shell | None) -> tuple[str,
 
 def add_env_file(given: dict[str, Any], path: Path, label: str) -> None:
     """Its values go under those of `given`. Nothing in it is expanded."""
-    from dotenv.parser import parse_stream
-
     found: dict[str, str] = {}
     for binding in parse_stream(io.StringIO(read_lines(path, label))):
         name, text = binding.key, binding.original.string

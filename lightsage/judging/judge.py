@@ -2,7 +2,7 @@
 
 import re
 import threading
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from pydantic import AliasChoices, BeforeValidator, ConfigDict, Field, ValidationError
 from tenacity import (
@@ -12,6 +12,7 @@ from tenacity import (
     stop_after_attempt,
     wait_exponential_jitter,
 )
+lazy import httpx
 
 from lightsage.core.errors import AttemptError, CancelledError
 from lightsage.core.masking import Masker
@@ -33,9 +34,6 @@ from lightsage.models.verdict import (
 from lightsage.providers.catalog import JUDGE_SERVER
 from lightsage.providers.meter import Meter
 from lightsage.providers.structured import Answer, ProviderError, Question, ask
-
-if TYPE_CHECKING:
-    import httpx
 
 # About 80,000 tokens. A model that refuses as much gets a third, down to the least.
 _ROOM, _LEAST_ROOM = 240_000, 2_000
@@ -75,7 +73,7 @@ class Hearing:
     def __init__(
         self,
         model: JudgeModel,
-        client: "httpx.Client",
+        client: httpx.Client,
         meter: Meter,
         masker: Masker,
         cancel: threading.Event,

@@ -1,10 +1,6 @@
 """What all models share."""
 
-from typing import Generic, TypeVar
-
 from pydantic import BaseModel, ConfigDict
-
-T = TypeVar("T")
 
 
 class Model(BaseModel):
@@ -12,7 +8,7 @@ class Model(BaseModel):
     model_config = ConfigDict(defer_build=True, extra="forbid", hide_input_in_errors=True)
 
 
-class Page(Model, Generic[T]):
+class Page[T](Model):
     data: list[T]
     has_more: bool = False
 

@@ -29,7 +29,7 @@ MAX_ARGUMENT_BYTES = 120 * 2**10
 MAX_SECONDS = 7 * 24 * 3600
 MIN_MEMORY = 64 * 2**20
 VARIABLE_NAME = re.compile("[A-Za-z_][A-Za-z0-9_]{0,199}")
-STORED = object()
+STORED = sentinel("STORED")
 """The context for reading a stored spec, whose masks may have taken a text past its limit."""
 _LOOPBACK = ("localhost", "127.0.0.1")
 _UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}

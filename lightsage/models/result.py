@@ -70,7 +70,7 @@ class Usage(Model):
     cost_usd: float | None = None
 
     @classmethod
-    def total(cls, parts: "list[Usage]") -> "Usage":
+    def total(cls, parts: list[Usage]) -> Usage:
         """A figure that is unknown in one part is unknown in the sum."""
         columns = {name: [getattr(part, name) for part in parts] for name in cls.model_fields}
         known = {name: column for name, column in columns.items() if column and None not in column}

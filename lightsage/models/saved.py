@@ -33,7 +33,7 @@ class Kind(Enum):
         return self.command.split()[-1]
 
     @classmethod
-    def of(cls, id_or_prefix: str) -> "Kind":
+    def of(cls, id_or_prefix: str) -> Kind:
         return next(kind for kind in cls if kind.prefix == id_or_prefix.partition("_")[0])
 
 

@@ -1,8 +1,6 @@
 """What `/v1/studio/evals` takes and answers."""
 
-from typing import Literal, NotRequired
-
-from typing_extensions import TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from lightsage.models.base import Model
 from lightsage.models.suites import CaseIds, Concurrency, Grading, Id, Identity, Json, Repetitions

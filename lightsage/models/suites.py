@@ -3,10 +3,9 @@
 These describe plain JSON, which stays as it came: a suite's revision covers unknown keys too.
 """
 
-from typing import Annotated, Any, Literal, NotRequired
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 from pydantic import Field
-from typing_extensions import TypedDict
 
 MAX_REPETITIONS = MAX_CONCURRENCY = 20
 MAX_ATTEMPTS = 100

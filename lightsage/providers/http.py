@@ -1,20 +1,17 @@
 """The one HTTP client that a run's gateways and judges share."""
 
 import ssl
-from typing import TypeVar
 
 import httpx
 
 from lightsage.core.errors import LightsageError
-
-C = TypeVar("C", httpx.Client, httpx.AsyncClient)
 
 
 def new_client(*, plain: bool = False) -> httpx.Client:
     return client_of(httpx.Client, plain=plain)
 
 
-def client_of(kind: type[C], *, plain: bool) -> C:
+def client_of[C: (httpx.Client, httpx.AsyncClient)](kind: type[C], *, plain: bool) -> C:
     """A `plain` one heeds no proxy, and loads no certificates."""
     try:
         return kind(

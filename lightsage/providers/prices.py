@@ -1,5 +1,7 @@
 """What tokens cost: the user's own prices, or else those that genai-prices ships."""
 
+lazy from genai_prices import Usage, calc_price
+
 from lightsage.providers.catalog import ANTHROPIC, OWN_SERVERS, Provider, model_id
 from lightsage.providers.replies import Terms, Tokens
 
@@ -38,8 +40,6 @@ def _at_own_rates(provider: Provider, rates: list[float], tokens: Tokens) -> flo
 
 
 def _from_the_table(provider: Provider, model: str, tokens: Tokens, terms: Terms) -> float | None:
-    from genai_prices import Usage, calc_price  # 200 ms that a run with no model is spared.
-
     try:
         usage = Usage(
             input_tokens=tokens.input,
@@ -50,7 +50,7 @@ def _from_the_table(provider: Provider, model: str, tokens: Tokens, terms: Terms
             web_searches=tokens.searches,
         )
         price = calc_price(usage, model, provider_id=provider.name, price_context=terms)
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         return None
     # For terms that it has no price for, the table gives the standard one.
     listed = [variant.when for variant in price.model.price_variants or ()]

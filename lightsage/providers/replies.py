@@ -59,7 +59,7 @@ def error_message(body: str) -> str:
     """The sentence inside a provider's error, or else the body's start."""
     try:
         message = str(json.loads(body)["error"]["message"])
-    except (ValueError, LookupError, TypeError, RecursionError):
+    except ValueError, LookupError, TypeError, RecursionError:
         message = body
     return one_line(message, 300).encode(errors="replace").decode()  # Half a surrogate pair.
 
@@ -103,7 +103,7 @@ class Reply:
     def _read(self, data: bytearray) -> dict[str, Any]:
         try:
             event = json.loads(data)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return {}
         if isinstance(event, list) and event:  # Google's stream, when it is not server-sent events.
             event = event[-1]

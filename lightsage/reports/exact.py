@@ -33,7 +33,7 @@ class Table(NamedTuple):
     def margins(self) -> Margins:
         return self.first, self.second, self.first_passed + self.second_passed
 
-    def swapped(self) -> "Table":
+    def swapped(self) -> Table:
         return Table(self.second_passed, self.second, self.first_passed, self.first)
 
 
@@ -46,10 +46,10 @@ class _Chances:
         self.least = least + kept[0]
         self.chances = [weight / total for weight in weights[kept[0] : kept[-1] + 1]]
 
-    def __add__(self, other: "_Chances") -> "_Chances":
+    def __add__(self, other: _Chances) -> _Chances:
         own, theirs = self.chances, other.chances[::-1]
         shifts = range(1 - len(theirs), len(own))
-        sums = [sum(map(mul, own[max(s, 0) :], theirs[max(-s, 0) :])) for s in shifts]
+        sums = [sum(map(mul, own[max(s, 0) :], theirs[max(-s, 0) :], strict=False)) for s in shifts]
         return _Chances(self.least + other.least, sums)
 
     @cached_property

@@ -78,7 +78,7 @@ class AgentOutput:
         for match in _JSON_LINE.finditer(lines):
             try:
                 events = list(self._transcript.read(json.loads(match[0].decode(errors="replace"))))
-            except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            except ValueError, LookupError, TypeError, AttributeError, RecursionError:
                 continue  # Not one of the harness's events, so it stays as text.
             self._as_text(lines, position, match.start())
             position = match.end()

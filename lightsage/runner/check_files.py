@@ -14,6 +14,8 @@ from lightsage.core.text import one_line
 from lightsage.inputs.faults import Faults
 from lightsage.inputs.secrets import Secrets, provider_secrets
 from lightsage.models.request import MAX_REQUEST_BYTES, EvalRequest
+lazy from lightsage.backends.workspace import archive
+lazy from lightsage.inputs.uploaded import folder_of
 
 _LEFT_OUT = {".git", "__pycache__"}
 
@@ -26,16 +28,12 @@ class CheckFile(NamedTuple):
 
 def read_check_files(request: EvalRequest, settings: Settings, faults: Faults) -> list[CheckFile]:
     if request.check_files and not request.setup_only:
-        from lightsage.inputs.uploaded import folder_of
-
         with faults.caught_at("check_files"), folder_of(request.check_files, settings) as folder:
             return _read(request, folder, provider_secrets(settings), faults)
     return []
 
 
 def _read(request: EvalRequest, folder: Path, keys: Secrets, faults: Faults) -> list[CheckFile]:
-    from lightsage.backends.workspace import archive  # Its ignore rules are slow to import.
-
     def fault(what: str, remedy: str) -> LightsageError:
         return LightsageError(
             "file", f"--check-files: {one_line(str(request.check_files), 200)} {what}.", remedy

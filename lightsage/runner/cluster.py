@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
 
 from lightsage.agents import LATEST, Agent
 from lightsage.backends.base import Backend, Image, Notes, SandboxOptions
@@ -23,19 +22,19 @@ from lightsage.core.text import one_line
 from lightsage.inputs.faults import Faults
 from lightsage.inputs.origin import flag
 from lightsage.models.request import EvalRequest
-
-if TYPE_CHECKING:
-    from lightsage.backends.kubernetes.api import Cluster
+lazy from lightsage.backends.kubernetes.api import Cluster, patiently
+lazy from lightsage.backends.kubernetes.backend import KubernetesBackend
+lazy from lightsage.backends.kubernetes.isolation import prove_isolation
+lazy from lightsage.backends.kubernetes.pods import container_status
+lazy from lightsage.backends.kubernetes.stream import PodStream
 
 _PREBUILD = "Make the image again with `lightsage prebuild`, and the same --agent flags."
 
 
-def connect(settings: Settings) -> "Cluster":
+def connect(settings: Settings) -> Cluster:
     if not find_spec("kubernetes"):
         remedy = "Install it: pip install 'lightsage[kubernetes]'."
         raise LightsageError("missing_extra", "A cluster needs the `kubernetes` extra.", remedy)
-    from lightsage.backends.kubernetes.api import Cluster, patiently
-
     cluster = Cluster(settings)
     patiently(lambda: cluster.call("GET", "pods", limit=1), 60 if settings.remote else 3)
     return cluster
@@ -62,10 +61,8 @@ def check_for_cluster(
 
 
 def pod_backend(
-    cluster: "Cluster", settings: Settings, run_id: str, notes: Notes, worker: str = ""
+    cluster: Cluster, settings: Settings, run_id: str, notes: Notes, worker: str = ""
 ) -> Backend:
-    from lightsage.backends.kubernetes.backend import KubernetesBackend
-
     return KubernetesBackend(cluster, settings, run_id, notes, worker)
 
 
@@ -79,15 +76,12 @@ class Trial:
     """Pods that try the cluster, and belong to no run."""
 
     def __init__(
-        self, cluster: "Cluster", backend: Backend, notes: Notes, cancel: threading.Event
+        self, cluster: Cluster, backend: Backend, notes: Notes, cancel: threading.Event
     ) -> None:
         self._cluster, self._backend, self._notes, self._cancel = cluster, backend, notes, cancel
 
     def inspect(self, name: str, agents: list[Agent]) -> Image:
         """With no engine to ask, a pod says what a prebuilt image holds."""
-        from lightsage.backends.kubernetes.pods import container_status
-        from lightsage.backends.kubernetes.stream import PodStream
-
         self._notes.step("Starting a pod of the image")
         folders = {a.harness.folder: a.harness for a in agents if a.harness.version}
         script = f"cat {FACTS}; echo; for f in {shlex.join(folders)}; do [ -d $f ] || echo $f; done"
@@ -109,15 +103,13 @@ class Trial:
         return ImageFacts.model_validate_json(written).image(name if "@" in name else reference)
 
     def prove_isolation(self, image: Image) -> None:
-        from lightsage.backends.kubernetes.isolation import prove_isolation
-
         self._notes.step("Proving that pods can be cut off from the network")
         prove_isolation(self._cluster, self._backend, image, self._cancel)
 
 
 @contextmanager
 def trial(
-    cluster: "Cluster", settings: Settings, notes: Notes, cancel: threading.Event | None = None
+    cluster: Cluster, settings: Settings, notes: Notes, cancel: threading.Event | None = None
 ) -> Iterator[Trial]:
     with closing(pod_backend(cluster, settings, new_id("trial"), notes)) as backend:
         yield Trial(cluster, backend, notes, cancel or threading.Event())

@@ -13,6 +13,7 @@ from lightsage.inputs.faults import Faults
 from lightsage.inputs.library import is_url
 from lightsage.inputs.origin import flag
 from lightsage.models.request import EvalRequest, EvalSpec, size_in_words
+lazy from lightsage.backends.public import local_proxy, public_only
 
 NETWORK, PRIVATE = "LIGHTSAGE_SANDBOX_NETWORK", "LIGHTSAGE_ALLOW_PRIVATE"
 _IMAGES = "LIGHTSAGE_ALLOW_IMAGES"
@@ -75,8 +76,6 @@ def git_environment(settings: Settings) -> Iterator[dict[str, str]]:
     if not settings.remote:
         yield dict(settings.environ)
         return
-    from lightsage.backends.public import local_proxy, public_only
-
     refused: list[str] = []
     with local_proxy(public_only(settings.words(PRIVATE)), refused.append) as url:
         try:

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 from lightsage.core.errors import BudgetError, StoreError
 from lightsage.core.masking import Masker
@@ -13,9 +12,8 @@ from lightsage.models.result import Failure, Result, Status
 from lightsage.runner.endings import STOPS_THE_AGENT, STOPS_THE_RUN, failure_of
 from lightsage.store import Store
 from lightsage.store.journal import Journal
-
-if TYPE_CHECKING:
-    from lightsage.runner.context import JudgeContext
+lazy from lightsage.runner.context import JudgeContext
+lazy from lightsage.runner.judge_step import judge_attempt
 
 MAX_JUDGES = 32
 FLUSH_SECONDS = 0.05
@@ -52,7 +50,7 @@ class Duty:
             self._stop("cancelled", cause)
         self._cancel.set()
 
-    def _may_go_on(self, context: "JudgeContext") -> bool:
+    def _may_go_on(self, context: JudgeContext) -> bool:
         try:
             context.models.budget.check()
         except BudgetError as error:
@@ -70,9 +68,7 @@ class Duty:
         ):
             self.note(f"Not starting {plural(left, 'more attempt')} of {result.agent}.")
 
-    def _judge(self, context: "JudgeContext", result_id: str) -> None:
-        from lightsage.runner.judge_step import judge_attempt  # It brings httpx with it.
-
+    def _judge(self, context: JudgeContext, result_id: str) -> None:
         result = judge_attempt(context, result_id)
         self._judged |= result.status == "completed" and bool(result.grader_results)
         self._rejudge_errors += [result.error] if result.error and result.earlier_verdicts else []

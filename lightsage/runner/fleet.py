@@ -20,6 +20,7 @@ from lightsage.store import Store
 from lightsage.store.database import Database
 from lightsage.store.leases import LeaseWatch
 from lightsage.store.queue import Queue
+lazy from lightsage.backends.kubernetes.sweeping import sweep
 
 _LOOK_SECONDS = 0.2
 _SHUNNED_SECONDS = 60
@@ -116,8 +117,6 @@ class _Term:
         cluster = None
         while self._settings.backend == "kubernetes":
             with surviving():
-                from lightsage.backends.kubernetes.sweeping import sweep
-
                 sweep(cluster := cluster or connect(self._settings))
             if self._ended.wait(self._settings.lease_seconds):
                 return

@@ -2,7 +2,8 @@
 
 import threading
 from functools import cached_property
-from typing import TYPE_CHECKING
+
+lazy import httpx
 
 from lightsage.core.masking import Masker
 from lightsage.core.pipe import Pipe
@@ -13,11 +14,8 @@ from lightsage.providers.ledger import Ledger
 from lightsage.providers.meter import Budget, Meter
 from lightsage.runner.plan import Plan
 from lightsage.store.journal import Journal
-
-if TYPE_CHECKING:
-    import httpx
-
-    from lightsage.providers.gateway import Upstream
+lazy from lightsage.providers.gateway import Gateway, Upstream
+lazy from lightsage.providers.http import new_client
 
 
 class ModelAccess:
@@ -31,9 +29,7 @@ class ModelAccess:
         self._upstreams: dict[Provider, Upstream] = {}
 
     @cached_property
-    def client(self) -> "httpx.Client":
-        from lightsage.providers.http import new_client
-
+    def client(self) -> httpx.Client:
         return new_client()
 
     def close(self) -> None:
@@ -49,8 +45,6 @@ class ModelAccess:
         _ = self.client
 
     def serve(self, provider: Provider, key: str, ledger: Ledger, meter: Meter, pipe: Pipe) -> None:
-        from lightsage.providers.gateway import Gateway, Upstream
-
         plan = self._plan
         with self._lock:
             if provider not in self._upstreams:

@@ -1,7 +1,6 @@
 """A request becomes a plan. Whatever can be known to fail, fails here, before anything is spent."""
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 from lightsage.agents import HARNESSES, LATEST, Agent, parse_agent
 from lightsage.backends.engine import Engine
@@ -28,9 +27,7 @@ from lightsage.runner.preflight import (
     find_engine,
     find_panel,
 )
-
-if TYPE_CHECKING:
-    from lightsage.backends.kubernetes.api import Cluster
+lazy from lightsage.backends.kubernetes.api import Cluster
 
 _SETUP_ONLY = "setup-only"
 
@@ -52,7 +49,7 @@ class Plan:
     sandbox_masker: Masker
     """Knows only those that a sandbox is given."""
     check_files: list[CheckFile] = field(default_factory=list, repr=False)
-    cluster: "Cluster | None" = None
+    cluster: "Cluster | None" = None  # noqa: UP037 (a dataclass would import it)
     """Where attempts run, if not on the engine. That then only builds their image."""
 
     @property
@@ -135,7 +132,7 @@ def make_plan(launch: Launch, settings: Settings, faults: Faults) -> Plan:
 
 def _find_back_end(
     request: EvalRequest, agents: list[Agent], settings: Settings, faults: Faults, *, here: bool
-) -> tuple[Engine | None, "Cluster | None"]:
+) -> tuple[Engine | None, Cluster | None]:
     if request.backend != "kubernetes":
         return find_engine(request, settings, faults) if here else None, None
     engine = cluster = None

@@ -23,6 +23,7 @@ from lightsage.runner.context import RunContext, WithheldFile
 from lightsage.runner.plan import Plan, pinned
 from lightsage.runner.ways_out import open_ways_out
 from lightsage.sandbox import CLI_SOURCE, ROOT, SKILLS
+lazy from lightsage.runner.sources import Sources
 
 RUN_IMAGES = "lightsage-run"
 # The image that a run's was made from. It is blank if the run's cannot be used again.
@@ -130,8 +131,6 @@ def _make_on(backend: DockerBackend, context: RunContext) -> str:
 
 
 def _bring_sources(context: RunContext, backend: DockerBackend, sandbox: Sandbox) -> None:
-    from lightsage.runner.sources import Sources  # Its ignore rules are slow to import.
-
     Sources(context, backend, sandbox).bring()
     if context.plan.request.skills:
         folders = " ".join(sorted({agent.harness.skills_folder for agent in context.plan.agents}))

@@ -7,6 +7,7 @@ from lightsage.backends.sandbox import Sandbox
 from lightsage.backends.tunnels import Connect, anywhere, forward, proxy
 from lightsage.runner.confinement import PRIVATE, sandbox_network
 from lightsage.runner.plan import Plan
+lazy from lightsage.backends.public import public_only
 
 _PROXIES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
 
@@ -22,8 +23,6 @@ def open_ways_out(
         return {}
     connect: Connect = anywhere
     if settings.remote:
-        from lightsage.backends.public import public_only
-
         connect = public_only(settings.words(PRIVATE))
     port = sandbox.listen(partial(proxy, allowed, refused, connect=connect))
     return {

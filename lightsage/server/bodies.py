@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from fastapi import Request
 from pydantic import Field, ValidationError
@@ -16,7 +16,6 @@ from lightsage.models.base import Model
 from lightsage.models.request import MAX_REQUEST_BYTES, size_in_words
 from lightsage.models.suites import MAX_BODY
 
-M = TypeVar("M", bound=Model)
 _LABEL = "The body"
 
 
@@ -60,7 +59,7 @@ def _fields(body: bytes) -> dict[str, Any]:
         raise LightsageError("syntax", f"{_LABEL} is not UTF-8.", "Send JSON.") from None
 
 
-def as_model(shape: type[M], body: bytes | dict[str, Any]) -> M:
+def as_model[M: Model](shape: type[M], body: bytes | dict[str, Any]) -> M:
     try:
         return shape.model_validate(_fields(body) if isinstance(body, bytes) else body)
     except ValidationError as error:

@@ -5,7 +5,7 @@ Each imports what it needs when it is called, so a remote command never loads th
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
+from typing import Annotated, Any, Literal, cast
 
 from pydantic import Field
 
@@ -32,11 +32,19 @@ from lightsage.models.suite_runs import (
 from lightsage.models.team import ApiKey, Project
 from lightsage.models.verdict import NewLabel
 from lightsage.service.operations import Transport, operation
-
-if TYPE_CHECKING:
-    from lightsage.inputs.reading import Given
-    from lightsage.service.reading import Reader
-    from lightsage.service.saved import Shelf
+lazy from lightsage.inputs.reading import Given
+lazy from lightsage.service import queued
+lazy from lightsage.service.agents import list_agents
+lazy from lightsage.service.analysis import analysis, run_findings
+lazy from lightsage.service.control import delete_run
+lazy from lightsage.service.doctor import diagnose
+lazy from lightsage.service.export import export
+lazy from lightsage.service.judge_check import check_judges, known_attempts
+lazy from lightsage.service.labels import label
+lazy from lightsage.service.reading import Reader
+lazy from lightsage.service.saved import Shelf
+lazy from lightsage.service.suite_discovery import discover
+lazy from lightsage.service.suite_launch import start
 
 Offset = Annotated[int, Field(ge=0, le=2**31 - 2000)]
 Limit = Annotated[int, Field(ge=0, le=1000)]
@@ -67,23 +75,17 @@ class Api:
         self.transport = transport
 
     @cached_property
-    def reader(self) -> "Reader":
-        from lightsage.service.reading import Reader
-
+    def reader(self) -> Reader:
         return Reader(self.settings)
 
     @operation("GET /v2/agents", "studio:read")
     def list_agents(self) -> Page[AgentInfo]:
         """The harnesses, and whether their keys are set."""
-        from lightsage.service.agents import list_agents
-
         return list_agents(self.settings)
 
     @operation("GET /v2/doctor", "studio:read")
     def doctor(self, backend: Literal["docker", "kubernetes"] | None = None) -> Health:
         """Whether a run could start."""
-        from lightsage.service.doctor import diagnose
-
         return diagnose(self.settings, backend, _Telling(self.tell))
 
     @operation("GET /v2/project", "studio:read")
@@ -92,10 +94,8 @@ class Api:
         return self.reader.store.projects.get(self.settings.project)
 
     @operation("POST /v2/eval-runs", "eval:run", 202)
-    def start_run(self, given: "Given", idempotency_key: str | None = None) -> Run | PlanView:
+    def start_run(self, given: Given, idempotency_key: str | None = None) -> Run | PlanView:
         """Queue a run. With `dry_run`, answer with its plan."""
-        from lightsage.service import queued
-
         return queued.start(given, self.reader, self.settings, idempotency_key)
 
     @operation("GET /v2/eval-runs", "studio:read")
@@ -119,8 +119,6 @@ class Api:
     @operation(f"DELETE {_RUN}", "eval:write")
     def delete_run(self, run_id: str) -> Deleted:
         """One that has ended, with all its evidence."""
-        from lightsage.service.control import delete_run
-
         return delete_run(run_id, self.settings)
 
     @operation(f"POST {_RUN}/cancel", "eval:run", 202)
@@ -129,17 +127,13 @@ class Api:
         return self.reader.run(self.reader.cancel(run_id), 0, 0)
 
     @operation(f"POST {_RUN}/resume", "eval:run", 202)
-    def resume_run(self, run_id: str, given: "Given", retry_errors: bool = False) -> Run:
+    def resume_run(self, run_id: str, given: Given, retry_errors: bool = False) -> Run:
         """Queue its unfinished attempts again. The body gives its secrets."""
-        from lightsage.service import queued
-
         return queued.resume(run_id, given, self.reader, self.settings, retry_errors=retry_errors)
 
     @operation(f"POST {_RUN}/rejudge", "eval:run", 202)
-    def rejudge_run(self, run_id: str, given: "Given") -> Run:
+    def rejudge_run(self, run_id: str, given: Given) -> Run:
         """Grade its stored evidence again. The body may give `judges` and `judge_model`."""
-        from lightsage.service import queued
-
         return queued.rejudge(run_id, given, self.reader, self.settings)
 
     @operation(f"GET {_RUN}/results/{{result_id}}", "studio:read")
@@ -150,8 +144,6 @@ class Api:
     @operation(f"POST {_RUN}/results/{{result_id}}/labels", "eval:write")
     def label(self, run_id: str, result_id: str, body: NewLabel) -> Result:
         """Overrule an attempt's verdict."""
-        from lightsage.service.labels import label
-
         return label(run_id, result_id, body, self.settings)
 
     @operation(f"GET {_RUN}/trace", "studio:read")
@@ -166,15 +158,11 @@ class Api:
         self, run_id: str, result_id: str | None = None, offset: Offset = 0, limit: Limit = 1000
     ) -> Page[AttemptAnalysis]:
         """Each attempt's verdicts, and where it got stuck."""
-        from lightsage.service.analysis import analysis
-
         return analysis(self.reader, run_id, result_id, offset, limit)
 
     @operation(f"GET {_RUN}/findings", "studio:read")
     def findings(self, run_id: str, result_id: str | None = None) -> Findings:
         """At most five things to fix."""
-        from lightsage.service.analysis import run_findings
-
         return run_findings(self.reader, run_id, result_id)
 
     @operation(f"GET {_RUN}/troubles", "studio:read")
@@ -195,8 +183,6 @@ class Api:
         result_id: str | None = None,
     ) -> Iterator[bytes]:
         """The run, or one attempt, in another tool's format."""
-        from lightsage.service.export import export
-
         return export(self.reader, run_id, result_id, format)
 
     @operation(f"GET {_RUN}/snapshot", "studio:read")
@@ -218,24 +204,20 @@ class Api:
     @operation("POST /v2/judge-checks", "eval:run")
     def judge_check(
         self,
-        given: "Given",
+        given: Given,
         labels: bool = False,
         run_id: str | None = None,
         half: Literal["tuning", "held-out"] | None = None,
     ) -> JudgeCheck:
         """Score judges on the shipped traces, or on labelled attempts. It answers when done."""
-        from lightsage.service.judge_check import check_judges, known_attempts
-
         known = known_attempts(self.settings, run_id, half, labels=labels)
         return check_judges(known, given, self.settings, self.tell)
 
-    def _shelf(self, kind: Kind, eval_id: str | None) -> "Shelf":
-        from lightsage.service.saved import Shelf
-
+    def _shelf(self, kind: Kind, eval_id: str | None) -> Shelf:
         return Shelf(kind, self.settings, eval_id)
 
     @operation("POST /v2/{kind}", "eval:write", 201)
-    def create(self, kind: Kind, given: "Given", eval_id: str | None = None) -> Saved:
+    def create(self, kind: Kind, given: Given, eval_id: str | None = None) -> Saved:
         """Save a new one."""
         return self._shelf(kind, eval_id).create(*given)
 
@@ -252,7 +234,7 @@ class Api:
         return self._shelf(kind, eval_id).retrieve(name)
 
     @operation("PATCH /v2/{kind}/{name}", "eval:write")
-    def update(self, kind: Kind, name: str, given: "Given", eval_id: str | None = None) -> Saved:
+    def update(self, kind: Kind, name: str, given: Given, eval_id: str | None = None) -> Saved:
         """Replace the fields that are given, and keep the others."""
         return self._shelf(kind, eval_id).update(name, *given)
 
@@ -267,22 +249,18 @@ class Api:
         return self._shelf(Kind.EVAL, None).definition(name)
 
     @operation("PUT /v2/eval-definitions/{name}", "eval:write")
-    def redefine(self, name: str, given: "Given") -> SavedEval:
+    def redefine(self, name: str, given: Given) -> SavedEval:
         """Replace all of an eval."""
         return cast(SavedEval, self._shelf(Kind.EVAL, None).update(name, *given, whole=True))
 
     @operation(f"GET {SUITE_API}/targets", "studio:read")
     def suite_targets(self, target: str | None = None, environment: str | None = None) -> Targets:
         """The applications, with the suites that each publishes now."""
-        from lightsage.service.suite_discovery import discover
-
         return discover(self.settings, self.key, target, environment)
 
     @operation(f"POST {SUITE_API}/runs", "eval:run", 202)
     def start_suite_run(self, body: NewSuiteRun, baseline: str | None = None) -> Queued:
         """Queue a run of a suite, unless that has changed."""
-        from lightsage.service.suite_launch import start
-
         return {"id": start(body, baseline, self.settings, self.key)}
 
     @operation(f"GET {SUITE_API}/runs", "studio:read")

@@ -3,7 +3,8 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+
+lazy from kubernetes.utils.quantity import parse_quantity
 
 from lightsage.backends.base import Image, Notes
 from lightsage.backends.engine import Engine
@@ -12,9 +13,7 @@ from lightsage.backends.images import Images
 from lightsage.core.errors import CancelledError, LightsageError
 from lightsage.core.settings import REGISTRY, Settings
 from lightsage.runner.cluster import Trial, connect, pushed, trial
-
-if TYPE_CHECKING:
-    from lightsage.backends.kubernetes.api import Cluster
+lazy from lightsage.backends.kubernetes.api import Cluster
 
 _RIGHTS = {
     "pods": ["create", "list", "watch", "delete", "deletecollection"],
@@ -25,7 +24,7 @@ _RIGHTS = {
 class ClusterChecks:
     """Each check needs those before it to have passed."""
 
-    _cluster: "Cluster"
+    _cluster: Cluster
     _image: Image
 
     def __init__(self, settings: Settings, notes: Notes) -> None:
@@ -63,8 +62,6 @@ class ClusterChecks:
         return "It may run pods."
 
     def _quota(self) -> str:
-        from kubernetes.utils.quantity import parse_quantity
-
         shares, full = [], False
         for quota in self._cluster.call("GET", "resourcequotas")["items"]:
             for name, most in quota["status"].get("hard", {}).items():

@@ -7,11 +7,10 @@ from lightsage.reports.exports.files import as_tar, changed_files
 from lightsage.reports.exports.material import Material
 from lightsage.service import scores
 from lightsage.service.reading import Reader
+lazy from lightsage.reports.exports.page import page
 
 
 def _html(material: Material) -> Iterator[str]:
-    from lightsage.reports.exports.page import page  # Only this one needs Jinja.
-
     return page(material)
 
 

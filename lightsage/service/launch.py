@@ -27,6 +27,7 @@ from lightsage.store import Store
 from lightsage.store.lifecycle import Ticket, still_running
 from lightsage.store.runs import RunRecord
 from lightsage.store.saved import Draft, Record
+lazy from lightsage.service.scores import find_baseline, foresee
 
 _GRADING = {"judges", "judge_model", "min_pass_rate", "max_cost", "prices"}
 
@@ -76,11 +77,8 @@ class Ready:
         indexes = range(len(spec.prompts)) if spec.gate is not None else ()
         if bare := sum(not spec.judges_for(i) and not spec.checks_for(i) for i in indexes):
             yield f"No check or criterion grades {plural(bare, 'prompt')}: those cannot pass."
-        if self.baseline:
-            from lightsage.service.scores import foresee
-
-            if (at_best := foresee(spec, self.baseline)).undecided:
-                yield f"This run cannot show that it is no worse. {at_best.message}"
+        if self.baseline and (at_best := foresee(spec, self.baseline)).undecided:
+            yield f"This run cannot show that it is no worse. {at_best.message}"
 
     def build_images(self, notes: Notes) -> None:
         if self.plan.docker or self.plan.cluster:
@@ -135,8 +133,6 @@ def plan_run(sources: list[Source], settings: Settings, faults: Faults) -> Ready
     launch.request.backend = launch.request.backend or settings.backend
     baseline = None
     if (given := launch.request.baseline) and not launch.request.setup_only:
-        from lightsage.service.scores import find_baseline
-
         with faults.caught_at("baseline"):
             baseline = find_baseline(library.store, given, launch.request.eval_id)
     plan = _plan(launch, settings, faults)

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+from typing import Any, Concatenate, Protocol
 
 from lightsage.models.base import Page
 from lightsage.models.event import FeedPage
@@ -53,12 +53,9 @@ class _Caller(Protocol):
 
 
 OPERATIONS: list[Operation] = []
-S = TypeVar("S", bound=_Caller)
-P = ParamSpec("P")
-T = TypeVar("T")
 
 
-def operation(
+def operation[S: _Caller, **P, T](
     route: str, scope: Scope, status: int = 200
 ) -> Callable[[Callable[Concatenate[S, P], T]], Callable[Concatenate[S, P], T]]:
     def declare(function: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], T]:

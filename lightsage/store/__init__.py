@@ -14,6 +14,7 @@ from lightsage.store.sqlite import FILE_NAME, Sqlite
 from lightsage.store.suite_runs import SuiteRuns
 from lightsage.store.sums import Sums
 from lightsage.store.uploads import Uploads
+lazy from lightsage.store.postgres import Postgres
 
 _URL = "LIGHTSAGE_DATABASE_URL"
 
@@ -48,7 +49,5 @@ def exists(settings: Settings) -> bool:
 
 def _open(settings: Settings) -> Database:
     if url := settings.get(_URL):
-        from lightsage.store.postgres import Postgres
-
         return Postgres(settings.home, url)
     return Sqlite(settings.home)

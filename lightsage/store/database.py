@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial, wraps
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+from typing import Any, Concatenate, Protocol
 
 from sqlalchemy import (
     URL,
@@ -27,6 +27,9 @@ from sqlalchemy import (
     insert,
     select,
 )
+lazy from alembic import command
+lazy from alembic.config import Config
+lazy from alembic.util import CommandError
 
 from lightsage.core.errors import LeaseLostError, OutageError, StoreError
 from lightsage.store.tables import REVISION, metadata, workers
@@ -104,10 +107,6 @@ class Database(ABC):
 
 
 def upgrade(connection: Connection, place: str, revision: str = "head") -> None:
-    from alembic import command
-    from alembic.config import Config
-    from alembic.util import CommandError
-
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", "lightsage.store:migrations")
     try:
@@ -122,12 +121,9 @@ class _Part(Protocol):
     def _database(self) -> Database: ...
 
 
-S = TypeVar("S", bound=_Part)
-P = ParamSpec("P")
-T = TypeVar("T")
-
-
-def patient(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], T]:
+def patient[S: _Part, **P, T](
+    method: Callable[Concatenate[S, P], T],
+) -> Callable[Concatenate[S, P], T]:
     """Calls it again after an outage, so that a database's restart costs no attempt."""
 
     @wraps(method)

@@ -34,7 +34,7 @@ class Postgres(Database):
     def __init__(self, home: Path, given: str) -> None:
         try:
             url = make_url(given)
-        except (ArgumentError, ValueError):
+        except ArgumentError, ValueError:
             url = None
         if not url or url.get_backend_name() not in ("postgres", "postgresql"):
             message = "LIGHTSAGE_DATABASE_URL is not a PostgreSQL URL."

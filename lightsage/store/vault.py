@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import Any, cast
 
 from pydantic import SecretStr
+lazy from cryptography.fernet import Fernet, InvalidToken
 
 from lightsage.core.errors import LightsageError, StoreError
 from lightsage.core.settings import Settings
@@ -23,13 +24,9 @@ class Vault:
         self._shared = settings.shared
 
     def seal(self, value: SecretStr) -> str:
-        from cryptography.fernet import Fernet  # Most commands hold no secret to pay this for.
-
         return Fernet(self._keys[0]).encrypt(value.get_secret_value().encode()).decode()
 
     def open(self, token: str, owner: str) -> SecretStr:
-        from cryptography.fernet import Fernet, InvalidToken
-
         if self._given or self._path.exists():
             with suppress(InvalidToken):
                 return SecretStr(Fernet(self._keys[0]).decrypt(token).decode())

@@ -1,9 +1,7 @@
 """Whether a suite could be started, from discovery alone."""
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple, NotRequired
-
-from typing_extensions import TypedDict
+from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 from lightsage.core.errors import LightsageError
 from lightsage.core.text import one_line, plural

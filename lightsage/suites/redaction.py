@@ -2,11 +2,10 @@
 
 import re
 from functools import cache, lru_cache
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from lightsage.core.masking import Masker
 
-T = TypeVar("T")
 REDACTED = "[REDACTED]"
 _MAX_DEPTH = 100
 _NAMES = (
@@ -54,7 +53,7 @@ def _in_text(token: str) -> re.Pattern[str]:
 _IN_TEXT = {True: _in_text(_SURELY), False: _in_text(_PERHAPS)}
 
 
-def redacted(value: T, masker: Masker | None = None, *, for_judge: bool = False) -> T:
+def redacted[T](value: T, masker: Masker | None = None, *, for_judge: bool = False) -> T:
     """Safe to store and show.
 
     A judge must still see a field that only mentions a credential, like `passwordWasReset`.

@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -21,7 +21,6 @@ from lightsage.models.suites import (
     Suite,
 )
 
-T = TypeVar("T")
 _WORST_FIRST: tuple[Outcome, ...] = ("error", "cancelled", "failed", "ungraded", "passed")
 
 
@@ -35,7 +34,7 @@ def parse(data: bytes) -> Any:
 
     try:
         return json.loads(data, parse_float=number, parse_constant=number)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise MalformedError("it is not JSON") from None
 
 
@@ -44,7 +43,7 @@ def _adapter(shape: Any) -> TypeAdapter[Any]:
     return TypeAdapter(shape)
 
 
-def checked(shape: type[T], data: object, *, exact: bool = False) -> T:
+def checked[T](shape: type[T], data: object, *, exact: bool = False) -> T:
     """`data` itself, if it has this shape. An `exact` one has no unknown key."""
     try:
         adapter = _adapter(cast(Any, shape))

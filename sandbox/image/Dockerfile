@@ -6,7 +6,7 @@ FROM ${NODE} AS node
 FROM ${BASE}
 RUN apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-    build-essential ca-certificates curl file git jq less openssh-client procps \
+    build-essential ca-certificates curl file git jq less libatomic1 openssh-client procps \
     python-is-python3 python3 python3-dev python3-pip python3-venv sudo unzip xz-utils \
  && rm -rf /var/lib/apt/lists/* /usr/lib/python3*/EXTERNALLY-MANAGED
 # /usr/local is the user's, so `npm install -g` and `curl | sh` installers need no sudo.

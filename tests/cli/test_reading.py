@@ -118,8 +118,17 @@ def test_doctor_names_what_is_missing(lightsage, model):
     assert model.requests == []
 
 
-def test_help_imports_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "lightsage", "evals", "run", "--help"]
-    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+@pytest.mark.parametrize(
+    ("words", "spared"),
+    [
+        ("--help", "pydantic sqlalchemy"),
+        ("evals run --help", "sqlalchemy docker httpx alembic"),
+        ("evals run --prompt x --agent command:true --dry-run", "kubernetes fastapi psycopg httpx"),
+    ],
+)
+def test_a_command_imports_only_what_it_needs(tmp_path, words, spared):
+    command = [sys.executable, "-X", "importtime", "-m", "lightsage", *words.split()]
+    env = os.environ | {"LIGHTSAGE_HOME": str(tmp_path)}
+    imports = subprocess.run(command, env=env, capture_output=True, text=True, check=True).stderr
 
-    assert [name for name in ("sqlalchemy", "docker", "httpx", "alembic") if name in imports] == []
+    assert [name for name in spared.split() if f" {name}\n" in imports] == []

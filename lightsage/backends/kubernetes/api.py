@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import unquote
 
 import urllib3
@@ -28,7 +28,6 @@ from lightsage.core.settings import Settings
 from lightsage.core.text import one_line
 from lightsage.providers.pace import retry_after
 
-T = TypeVar("T")
 Json = dict[str, Any]
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _REQUEST_SECONDS = 30
@@ -127,7 +126,7 @@ class Cluster:
             )
         return url, headers
 
-    def _logged_in(self, request: Callable[[], T]) -> T:
+    def _logged_in[T](self, request: Callable[[], T]) -> T:
         """A token or a certificate may end before it said that it would."""
         used = self._client
         try:
@@ -163,7 +162,7 @@ class Cluster:
     def _refusal(self, status: int, body: bytes | str, headers: Any) -> ApiError:
         try:
             cause = str(json.loads(body)["message"])
-        except (ValueError, LookupError, TypeError):
+        except ValueError, LookupError, TypeError:
             cause = f"HTTP {status}"
         return ApiError(self.address, status, cause, retry_after(headers))
 
@@ -179,7 +178,7 @@ class Cluster:
         data = self._logged_in(lambda: self._open(method, resource, body, query).data)
         try:
             return dict(json.loads(data))
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise ApiError(self.address, 0, "its answer is not Kubernetes'") from None
 
     def watch(self, resource: str, **query: Any) -> Iterator[Json]:
@@ -206,7 +205,7 @@ class Cluster:
         return opened
 
 
-def patiently(
+def patiently[T](
     request: Callable[[], T], seconds: float, give_up: Callable[[], bool] = lambda: False
 ) -> T:
     """Outlasts throttling, and a restart of the API server."""

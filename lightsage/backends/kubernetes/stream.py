@@ -42,7 +42,7 @@ class PodStream:
         try:
             with self._lock:
                 kind, data = self._socket.recv_data(control_frame=True)
-        except (OSError, WebSocketException):
+        except OSError, WebSocketException:
             kind, data = ABNF.OPCODE_CLOSE, b""
         self._broken = kind == ABNF.OPCODE_CLOSE
         channel = data[0] if kind == ABNF.OPCODE_BINARY and len(data) > 1 else None
@@ -56,7 +56,7 @@ class PodStream:
                     with self._lock:
                         if not self._broken:
                             self._socket.send_bytes(_STDIN + data[start : start + CHUNK])
-        except (OSError, WebSocketException):
+        except OSError, WebSocketException:
             self._broken = True
 
     def fate(self) -> SandboxLostError:

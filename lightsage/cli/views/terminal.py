@@ -6,6 +6,11 @@ import sys
 import textwrap
 from collections.abc import Sequence
 
+lazy from rich import box
+lazy from rich.console import Console
+lazy from rich.table import Table
+lazy from rich.text import Text
+
 from lightsage.core.text import one_line, plain, plural
 
 Styled = str | tuple[str, str]
@@ -36,16 +41,12 @@ def columns(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     room = max(shutil.get_terminal_size().columns, widths[0] + 2) if sys.stdout.isatty() else 1000
     for number, row in enumerate(cells):
-        text = "  ".join(map(str.ljust, row, widths)).rstrip()
+        text = "  ".join(map(str.ljust, row, widths, strict=False)).rstrip()
         line((text if len(text) <= room else text[: room - 1] + "…", "" if number else "bold"))
 
 
 def table(headings: Sequence[str], rows: Sequence[Sequence[Sequence[Styled] | str]]) -> None:
     """A cell is text, or a list of styled parts."""
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
 
     def cell(parts: Sequence[Styled] | str) -> Text:
         styled = [(parts, "")] if isinstance(parts, str) else parts

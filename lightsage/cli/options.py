@@ -62,7 +62,8 @@ class Call:
     stray: list[str]
     server: dict[str, str]
     """The flags that choose a connection."""
-    connection: "Connection | None" = None  # noqa: UP037 (a dataclass would import it)
+    # A dataclass looks up a bare annotation, and a quoted one's first name, which would import it.
+    connection: "None | Connection" = None  # noqa: RUF036, UP037
 
     @cached_property
     def settings(self) -> Settings:

@@ -49,7 +49,8 @@ class Plan:
     sandbox_masker: Masker
     """Knows only those that a sandbox is given."""
     check_files: list[CheckFile] = field(default_factory=list, repr=False)
-    cluster: "Cluster | None" = None  # noqa: UP037 (a dataclass would import it)
+    # A dataclass looks up a bare annotation, and a quoted one's first name, which would import it.
+    cluster: "None | Cluster" = None  # noqa: RUF036, UP037
     """Where attempts run, if not on the engine. That then only builds their image."""
 
     @property

@@ -2,9 +2,13 @@
 
 import json
 import secrets
+import shutil
 import socket
+import subprocess
 import threading
 from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import httpx
 import pytest
@@ -22,17 +26,30 @@ pytestmark = [pytest.mark.cluster, pytest.mark.alone]
 # It stands in for the official Python image.
 BASE = """
     FROM lightsage-test:debian
-    RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates python3-venv \\
-     && python3 -m venv /opt/python
+    RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates
+    COPY python /opt/conda
     COPY ca.pem /tmp/
-    RUN cat /tmp/ca.pem >> /etc/ssl/certs/ca-certificates.crt
+    RUN cat /tmp/ca.pem >> /etc/ssl/certs/ca-certificates.crt \\
+     && /opt/conda/bin/python -m venv /opt/python
     ENV PATH=/opt/python/bin:$PATH PIP_CERT=/etc/ssl/certs/ca-certificates.crt
 """
 
 
+def build_base(engine):
+    conda = next(filter(shutil.which, ("micromamba", "mamba", "conda")))
+    python = f"python={(ROOT / '.python-version').read_text().strip()}"
+    with TemporaryDirectory() as folder:
+        options = ["-qyp", f"{folder}/python", "--override-channels", "-c", "conda-forge"]
+        subprocess.run([conda, "create", *options, python], check=True)
+        Path(folder, "Dockerfile").write_text(BASE)
+        Path(folder, "ca.pem").write_bytes(HostNetwork(Settings()).certificates)
+        options = {"tag": "lightsage-test:python", "network_mode": "host"}
+        events = list(engine.patient.build(folder, decode=True, rm=True, **options))
+    assert "error" not in events[-1], events[-20:]
+
+
 def build(engine):
-    files = {"Dockerfile": BASE.encode(), "ca.pem": HostNetwork(Settings()).certificates}
-    engine.build("lightsage-test:python", files, {}, lambda _: None)
+    build_base(engine)
     options = {"dockerfile": "deploy/Dockerfile", "buildargs": {"BASE": "lightsage-test:python"}}
     options |= {"tag": "lightsage-test:server", "network_mode": "host", "decode": True, "rm": True}
     events = list(engine.patient.build(str(ROOT), **options))

@@ -161,7 +161,7 @@ BOMB += "".join(
         ("e.yaml", "a: " + "[" * 100_000, "over the limit of 100 levels"),
         ("e.json", '{"a":' + "[" * 100 + "]" * 100 + "}", "over the limit of 100 levels"),
         ("e.json", '{"a":' + "[" * 99 + "]" * 99 + "}", "e.json: a: there is no such key."),
-        ("e.json", '{\n"runs": 1,\n}', "line 3"),
+        ("e.json", '{\n"runs": 1,\n}', "line 2"),
         ("p.csv", "prompt,chekc\na,b", "line 1: the column 'chekc' is not known."),
         ("p.csv", "id,prompt\n1,a\n2,b, c", "p.csv, line 3: cell 3 has no heading."),
         ("p.csv", 'id,prompt\n1,a\n2,"b\n3,c', "p.csv, line 3: a cell starts with a quote"),

@@ -9,7 +9,7 @@ from lightsage.application.evals import Evals
 from lightsage.core.errors import LightsageError
 from lightsage.core.text import one_line
 
-_REMEDY = "Name a module or a .py file that makes a lightsage.application.Evals."
+_REMEDY = "Name a module or a .py file that makes a lightsage.application.Evals, or MODULE:NAME."
 
 
 def load(entry: str, export: str | None) -> Evals:
@@ -23,7 +23,9 @@ def load(entry: str, export: str | None) -> Evals:
         folders, name = [root, *folders], ".".join(path.relative_to(root).with_suffix("").parts)
     sys.path[:0] = map(str, folders)
     try:
-        members = vars(import_module(name))
+        members = vars(module := import_module(name))
+        if wanted in members:  # It may be a lazy import.
+            members[wanted] = getattr(module, wanted)
     except LightsageError:
         raise
     except (Exception, SystemExit) as error:

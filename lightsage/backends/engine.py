@@ -17,6 +17,7 @@ from docker.errors import APIError, DockerException, NotFound
 from docker.utils import kwargs_from_env
 
 from lightsage.backends.sandbox import start_timeout
+from lightsage.backends.tls import accept_plain_authorities
 from lightsage.core.errors import LightsageError, SandboxLostError, disk_full
 from lightsage.core.settings import Settings
 from lightsage.core.text import one_line
@@ -32,8 +33,21 @@ class BuildError(Exception):
     """Holds the last lines of the build's output."""
 
 
+class _Client(docker.APIClient):
+    """Proxy and CA variables are not for the engine, even in the constructor's own request."""
+
+    @property
+    def trust_env(self) -> bool:
+        return False
+
+    @trust_env.setter
+    def trust_env(self, _: bool) -> None:
+        pass
+
+
 class Engine:
     def __init__(self, settings: Settings) -> None:
+        accept_plain_authorities()
         self.timeout = settings.start_timeout
         self.address = settings.get("DOCKER_HOST") or "the current context's address"
         try:
@@ -47,9 +61,7 @@ class Engine:
 
     def _connect(self, timeout: int | None, version: str) -> docker.APIClient:
         options = {**self._options, "timeout": timeout, "version": version}
-        api = docker.APIClient(**options)
-        api.trust_env = False  # Proxy variables are not for the engine, and cost time to read.
-        return api
+        return _Client(**options)
 
     @cached_property
     def patient(self) -> docker.APIClient:

@@ -63,7 +63,7 @@ def _options(
 
 
 def main() -> None:
-    # Imports and large evals make many objects and little garbage; the default is 700.
+    # Imports and large evals make many objects and little garbage; the default is 2,000.
     gc.set_threshold(5_000)
     arguments = sys.argv[1:]
     if isinstance(sys.stdout, io.TextIOWrapper):

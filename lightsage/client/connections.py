@@ -57,10 +57,11 @@ def checked(connection: Connection) -> Connection:
 
 class Connections:
     def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self._path = settings.home / "connections.json"
 
     def all(self) -> list[Connection]:
-        if not self._path.exists():
+        if not self._settings.may_hold(self._path.name):
             return []
         try:
             return _File.model_validate_json(read_text(self._path, str(self._path))).profiles

@@ -25,6 +25,14 @@ class Settings:
     shared: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
     """What is slow to open, for every copy of these settings."""
 
+    def may_hold(self, name: str) -> bool:
+        """Unlike `Path.exists`, it takes no unreadable home for an empty one."""
+        try:
+            (self.home / name).stat()
+        except OSError as error:
+            return not isinstance(error, FileNotFoundError)
+        return True
+
     def for_project(self, project: str) -> Settings:
         return replace(self, project=project, remote=True)
 

@@ -19,7 +19,7 @@ def client_of[C: (httpx.Client, httpx.AsyncClient)](kind: type[C], *, plain: boo
             timeout=httpx.Timeout(900, connect=30),
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=64),
             trust_env=not plain,
-            verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain else True,
+            verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain else _trust(),
         )
     except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
         raise LightsageError(
@@ -27,6 +27,13 @@ def client_of[C: (httpx.Client, httpx.AsyncClient)](kind: type[C], *, plain: boo
             f"The proxy or certificate settings cannot be used: {error}",
             "Check SSL_CERT_FILE, HTTPS_PROXY and ALL_PROXY.",
         ) from None
+
+
+def _trust() -> ssl.SSLContext:
+    context = httpx.create_ssl_context()
+    # As curl does: strict mode refuses a company's CA that states no key usage.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return context
 
 
 def describe(error: httpx.HTTPError, url: str) -> str:

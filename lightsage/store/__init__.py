@@ -44,7 +44,7 @@ class Store:
 
 
 def exists(settings: Settings) -> bool:
-    return bool(settings.get(_URL)) or (settings.home / FILE_NAME).exists()
+    return bool(settings.get(_URL)) or settings.may_hold(FILE_NAME)
 
 
 def _open(settings: Settings) -> Database:

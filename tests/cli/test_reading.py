@@ -132,3 +132,12 @@ def test_a_command_imports_only_what_it_needs(tmp_path, words, spared):
     imports = subprocess.run(command, env=env, capture_output=True, text=True, check=True).stderr
 
     assert [name for name in spared.split() if f" {name}\n" in imports] == []
+
+
+@pytest.mark.parametrize(
+    "words", ["connections list", "evals run --eval-id saved --dry-run", "eval-runs list"]
+)
+def test_home_that_cannot_be_read_is_not_taken_for_an_empty_one(quick, words):
+    quick.home.symlink_to(quick.home)  # Root, who runs some tests, is refused nothing else.
+
+    assert str(quick.home) in quick.ask(*words.split()).error["message"]

@@ -173,6 +173,8 @@ def test_module_runs_from_the_terminal(tmp_path):
     done = user.ask("evals", "run", entry="catalog_evals", repetitions=2)
     assert (done.code, done.json["status"], done.json["counts"]["passed"]) == (0, "passed", 8)
     assert "$79" not in done.stdout and not user.home.exists()
+    user.write("late.py", "lazy from catalog_evals import evals")
+    assert user.ask("evals", "list", entry="late:evals").json == listed
 
     user.write(
         "own.py",

@@ -23,6 +23,7 @@ from kubernetes.client.exceptions import ApiException
 from kubernetes.stream.ws_client import create_websocket, get_websocket_url
 
 from lightsage.backends.kubernetes.config import PREFIX, read_pod_settings
+from lightsage.backends.tls import accept_plain_authorities
 from lightsage.core.errors import CancelledError, LightsageError, SandboxLostError
 from lightsage.core.settings import Settings
 from lightsage.core.text import one_line
@@ -86,6 +87,7 @@ def _load(settings: Settings, context: str | None) -> tuple[Configuration, str |
 
 class Cluster:
     def __init__(self, settings: Settings) -> None:
+        accept_plain_authorities()
         self.pods = read_pod_settings(settings)
         self._settings = settings
         # Or each thread that finds the token old would run the login plugin.

@@ -11,7 +11,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 FOLDER, OURS = user_cache_path("lightsage-benchmarks"), Path(__file__).with_name("peers")
-HARBOR, AGENT_EVAL = "harbor==0.32.0", "@vercel/agent-eval@3.0.0"
+HARBOR, AGENT_EVAL = "harbor==0.26.0", "@vercel/agent-eval@3.0.0"
 IMAGE, NODE_IMAGE = "lightsage-test:peers", "node:24-slim"
 # Our default image. agent-eval runs apt-get in each sandbox, and is spared that here.
 RECIPE = """FROM {}

@@ -20,7 +20,7 @@ import rivals
 from lightsage.backends.engine import Engine
 from lightsage.core.settings import Settings
 
-ATTEMPTS, AT_A_TIME, ROUNDS = 100, 4, 3
+ATTEMPTS, AT_A_TIME, ROUNDS = 100, 4, 5
 SETUP = ["--setup-command", "echo 1 > a", "--setup-command", "echo 2 > b"]
 PEAK = [sys.executable, Path(__file__).with_name("peak_memory.py")]
 

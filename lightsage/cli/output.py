@@ -14,6 +14,7 @@ from lightsage.core.errors import InputError, LightsageError
 from lightsage.core.text import plain
 
 CLOSED_PIPE = 141
+_SLICE = 2**16
 
 
 class Format(StrEnum):
@@ -69,10 +70,13 @@ def dump(data: Any, output_format: Format) -> None:
         # ASCII, so no terminal or locale can misread it; in pieces, so memory stays flat.
         pending: list[str] = []
         for piece in json.JSONEncoder(indent=2).iterencode(data):
-            pending.append(piece)
-            if len(pending) > 2000 or len(piece) > 2**16:
+            if len(pending) > 2000 or len(piece) > _SLICE:
                 sys.stdout.write("".join(pending))
                 pending.clear()
+            if len(piece) > _SLICE:
+                sys.stdout.writelines(piece[n : n + _SLICE] for n in range(0, len(piece), _SLICE))
+            else:
+                pending.append(piece)
         print("".join(pending))
         return
     dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)

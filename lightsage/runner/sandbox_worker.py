@@ -4,7 +4,7 @@ import time
 from contextlib import closing
 
 from lightsage.backends.spare import Spare
-from lightsage.core.limits import raise_descriptor_limit
+from lightsage.core.limits import raise_descriptor_limit, share_one_heap
 from lightsage.runner.attempt import Attempt
 from lightsage.runner.context import RunContext
 from lightsage.runner.housekeeping import outwait_last_runner, tidy_images
@@ -23,6 +23,7 @@ class SandboxWorker(Worker):
     def _carry_out(self) -> None:
         assert self._job.image
         raise_descriptor_limit()
+        share_one_heap()
         self._context = RunContext(
             self._plan, self._store, self._journal, self._job.image, self, self._cancel
         )

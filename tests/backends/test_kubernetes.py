@@ -87,7 +87,9 @@ def test_pod_has_limits_no_token_and_no_secret(lightsage, cluster, outside):
     assert [volume["name"] for volume in spec["volumes"]] == ["shm"]
     assert "add" not in container["securityContext"]["capabilities"]
     assert [secret["metadata"]["name"] for secret in cluster.list("secrets")] == ["registry"]
-    assert kubectl("logs", "-n", NAMESPACE, pod["metadata"]["name"]) == ""
+    place = ("-n", NAMESPACE, f"pod/{pod['metadata']['name']}")
+    kubectl("wait", "--for=condition=Ready", *place)  # Its status lags behind its agent.
+    assert kubectl("logs", *place) == ""
     search = ["grep", "-rlaF", SECRET, *(STATE / name for name in ("etcd", "varlog", "log"))]
     assert (subprocess.run(search).returncode, SECRET in json.dumps(pod)) == (1, False)
     process.popen.terminate()

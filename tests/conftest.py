@@ -7,11 +7,11 @@ import pytest
 from hypothesis import settings
 
 from lightsage.backends.engine import Engine
-from lightsage.backends.host_network import HostNetwork
 from lightsage.core.settings import Settings
 from tests.support import cluster
 from tests.support.cli import InProcess, Lightsage
-from tests.support.engine import FaultyEngine, Outside, build_images, remove_run_images
+from tests.support.engine import FaultyEngine, Outside, remove_run_images
+from tests.support.images import build_ahead
 from tests.support.model import CODEX, HARNESSES, Model
 from tests.support.postgres import Postgres
 from tests.support.programs import find_browser
@@ -54,12 +54,12 @@ def engine(request, tmp_path_factory):
     with (shared / "images.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (shared / "images.built").exists():
+            build_ahead(engine)
             with Model() as model:
                 first = Lightsage(tmp_path_factory.mktemp("first"), model.env)
                 for agents in (HARNESSES, [CODEX]):
                     outcome = first.run(agent=agents, network="none")
                     assert outcome.code == 0, outcome
-            build_images(engine, HostNetwork(Settings()).certificates)
             (shared / "images.built").touch()
         engine.cluster = (
             cluster.TestCluster(tmp_path_factory.mktemp("cluster")) if on_cluster else None

@@ -74,7 +74,6 @@ def reachable(url):
         yield url.replace("127.0.0.1", HOST)
 
 
-@pytest.mark.timeout(900)
 def test_deployed_worker_runs_pods_and_its_successor_clears_up(
     lightsage, engine, postgres, outside, monkeypatch
 ):

@@ -31,7 +31,7 @@ def descriptors(process):
 def test_long_silence_is_no_fault(lightsage, outside):
     rest = f"[ $LIGHTSAGE_REPEAT_INDEX -lt 20 ] || {{ {outside.tell('last')}; sleep 600; }}"
     process = lightsage.start(agent=f"command:{rest}; sleep 90", runs=21, concurrency=21)
-    wait_until(lambda: process.stderr.count(": ungraded") == 20, seconds=200)
+    wait_until(lambda: process.stderr.count(": ungraded") == 20)
     process.popen.send_signal(signal.SIGINT)
     progress = process.wait().json["progress"]
 
@@ -41,9 +41,9 @@ def test_long_silence_is_no_fault(lightsage, outside):
 def test_descriptors_stay_flat_over_800_commands(lightsage):
     count = "sudo ls /proc/1/fd | wc -l"
     process = lightsage.start(setup_command=[count, *["true"] * 18, count], runs=40)
-    wait_until(lambda: "[10/40]" in process.stderr, seconds=200)
+    wait_until(lambda: "[10/40]" in process.stderr)
     early = descriptors(process)
-    wait_until(lambda: "[32/40]" in process.stderr, seconds=200)
+    wait_until(lambda: "[32/40]" in process.stderr)
     late = descriptors(process)
     run = process.wait()
 
@@ -58,7 +58,7 @@ def test_forty_attempts_share_one_network(lightsage, engine, outside):
     process = lightsage.start(
         agent=f"command:{outside.tell('up')}; sleep 600", runs=40, concurrency=40
     )
-    wait_until(lambda: len(outside.heard()) == 40, seconds=200)
+    wait_until(lambda: len(outside.heard()) == 40)
 
     assert len(engine.api.networks()) == networks
     process.popen.terminate()

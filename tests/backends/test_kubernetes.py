@@ -68,7 +68,7 @@ def test_pod_has_limits_no_token_and_no_secret(lightsage, cluster, outside):
     agent += f"{outside.tell('up')}; sleep 600"
     login = "echo $TOKEN > ~/login"
     process = lightsage.start(agent=agent, env=f"TOKEN={SECRET}", cli=login, cpus=0.5, memory="1g")
-    wait_until(outside.heard, 200)
+    wait_until(outside.heard)
     wait_until(lambda: "256M" in json.dumps(lightsage.trace()))
     (pod,) = cluster.pods(process.run_id)
     spec, (container,) = pod["spec"], pod["spec"]["containers"]

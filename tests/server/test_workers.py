@@ -46,7 +46,6 @@ def unix_sockets(pid):
     return [name for name in held if name.removeprefix("socket:[").removesuffix("]") in inodes]
 
 
-@pytest.mark.timeout(600)
 def test_only_the_lost_workers_attempts_are_interrupted(team, engine, tmp_path):
     killed, frozen, _ = (start_worker(team, 2, lease) for lease in (15, 15, 60))
     user = team.user(tmp_path / "user", kind=Lightsage)

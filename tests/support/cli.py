@@ -19,7 +19,7 @@ from lightsage.store import Store
 PROGRAM = str(Path(sys.executable).with_name("lightsage"))
 
 
-def wait_until(condition, seconds=90):
+def wait_until(condition, seconds=240):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
@@ -101,6 +101,8 @@ class Lightsage:
         # modules, too, without which each command takes twice as long.
         own = re.compile("LIGHTSAGE_|ANTHROPIC_|OPENAI_|GEMINI_|GOOGLE_GEMINI_|CI$|PYTHONDONTW")
         self.env = {name: value for name, value in os.environ.items() if not own.match(name)}
+        # Five tests share two cores, on which a harness has taken over two minutes to start.
+        self.env["LIGHTSAGE_START_TIMEOUT"] = "400"
         self.env |= {"LIGHTSAGE_HOME": str(self.home), **env}
         self.launcher = []
         self._processes = []

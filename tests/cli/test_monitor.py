@@ -52,7 +52,8 @@ def test_json_gives_every_event_once_whenever_it_joins(lightsage):
 
 
 def test_terminal_shows_the_tool_call_and_ctrl_c_leaves_the_run(lightsage, engine, model):
-    model.steps = [Shell(f"echo '\x1b]0;[red]'; {WAIT}")]
+    # Codex stops waiting for a command after some seconds, so it is given it again.
+    model.steps = [Shell(f"echo '\x1b]0;[red]'; {WAIT}")] * 12
     process = lightsage.start(agent=["command:true", CODEX], check="true")
     wait_until(lambda: process.run_id and lightsage.trace())
     terminal = Terminal(lightsage, "evals", "monitor")
